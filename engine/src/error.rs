@@ -1,0 +1,61 @@
+//! What can go wrong, sorted by who can put it right.
+
+use std::io;
+use std::path::PathBuf;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure to load or run a model. Its text is complete, and fit to show to a user.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file could not be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the operating system said.
+        cause: io::Error,
+    },
+    /// The model's files are missing, damaged or inconsistent.
+    #[error("{0}")]
+    InvalidModel(String),
+    /// The model is sound, but needs what Sampan lacks. Each entry names an op or an attribute.
+    #[error("the model needs what Sampan does not support: {}", .0.join(", "))]
+    Unsupported(Vec<String>),
+    /// The caller's tensors do not suit the model.
+    #[error("{0}")]
+    InvalidInput(String),
+    /// An option has a value that cannot be used.
+    #[error("{0}")]
+    InvalidOption(String),
+    /// The system refused the memory or the threads that the work needs.
+    #[error("{0}")]
+    ResourceExhausted(String),
+}
+
+/// A broken rule of the graph. It is the model's fault at load and the request's in a run, so
+/// only the caller can turn it into an [`Error`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Fault(pub String);
+
+/// Returns a [`Fault`] with a formatted message.
+macro_rules! bail {
+    ($($message:tt)+) => {
+        return Err($crate::error::Fault(format!($($message)+)).into())
+    };
+}
+
+/// Returns a [`Fault`] with a formatted message unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            $crate::error::bail!($($message)+);
+        }
+    };
+}
+
+pub(crate) use {bail, ensure};

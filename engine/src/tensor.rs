@@ -1,0 +1,194 @@
+//! Dense, row-major tensors in host memory.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::dtype::{DType, Element};
+use crate::error::{Error, Fault, Result};
+
+/// A dense, row-major array. Clones share their elements.
+#[derive(Clone)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Vec<usize>,
+    /// Aligned for `dtype`, with exactly the elements that `shape` calls for.
+    storage: Arc<dyn Storage>,
+}
+
+impl Tensor {
+    /// Wraps `elements` without copying them. Fails unless they fill `shape` exactly.
+    pub fn new<T: Element>(shape: impl Into<Vec<usize>>, elements: Vec<T>) -> Result<Self> {
+        let shape = shape.into();
+        let needed = byte_size(T::DTYPE, &shape).map_err(invalid_input)? / T::DTYPE.size();
+        if elements.len() != needed {
+            let given = elements.len();
+            return Err(Error::InvalidInput(format!(
+                "shape {shape:?} needs {needed} elements, but {given} were given"
+            )));
+        }
+        let storage: Arc<dyn Storage> = Arc::new(Given(elements));
+        Ok(Self { dtype: T::DTYPE, shape, storage })
+    }
+
+    /// Copies little-endian `bytes`, which need no alignment. Fails unless they fill `shape`
+    /// exactly. Any byte but 0 is a true `bool`.
+    pub fn from_bytes(dtype: DType, shape: impl Into<Vec<usize>>, bytes: &[u8]) -> Result<Self> {
+        let shape = shape.into();
+        let needed = byte_size(dtype, &shape).map_err(invalid_input)?;
+        if bytes.len() != needed {
+            let given = bytes.len();
+            return Err(Error::InvalidInput(format!(
+                "{dtype} of shape {shape:?} needs {needed} bytes, but {given} were given"
+            )));
+        }
+        let mut tensor = Self::zeros(dtype, shape).map_err(invalid_input)?;
+        match dtype {
+            DType::Bool => {
+                (tensor.bytes_mut().iter_mut().zip(bytes)).for_each(|(to, &from)| *to = from.min(1))
+            }
+            _ => tensor.bytes_mut().copy_from_slice(bytes),
+        }
+        Ok(tensor)
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each dimension.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.as_bytes().len() / self.dtype.size()
+    }
+
+    /// Whether some dimension is 0.
+    pub fn is_empty(&self) -> bool {
+        self.as_bytes().is_empty()
+    }
+
+    /// The elements, or `None` if they are not of type `T`.
+    pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
+        (T::DTYPE == self.dtype).then(|| bytemuck::checked::cast_slice(self.as_bytes()))
+    }
+
+    /// The elements as little-endian bytes.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.storage.bytes()
+    }
+
+    /// Fails, where `vec!` would abort, if the size overflows or the memory is refused.
+    pub(crate) fn zeros(dtype: DType, shape: impl Into<Vec<usize>>) -> Result<Self, Fault> {
+        let shape = shape.into();
+        let bytes = byte_size(dtype, &shape)?;
+        let words = bytemuck::allocation::try_zeroed_vec(bytes.div_ceil(8))
+            .map_err(|()| Fault(format!("no memory for {dtype} {shape:?}: {bytes} bytes")))?;
+        Ok(Self { dtype, shape, storage: Arc::new(Words { words, bytes }) })
+    }
+
+    /// A tensor of rank 0.
+    pub(crate) fn scalar<T: Element>(element: T) -> Self {
+        Self { dtype: T::DTYPE, shape: Vec::new(), storage: Arc::new(Given(vec![element])) }
+    }
+
+    /// A tensor of rank 1.
+    pub(crate) fn vector<T: Element>(elements: Vec<T>) -> Self {
+        Self { dtype: T::DTYPE, shape: vec![elements.len()], storage: Arc::new(Given(elements)) }
+    }
+
+    /// The same elements under another shape of the same size.
+    pub(crate) fn reshaped(self, shape: impl Into<Vec<usize>>) -> Self {
+        let shape = shape.into();
+        assert_eq!(byte_size(self.dtype, &shape), Ok(self.as_bytes().len()));
+        Self { shape, ..self }
+    }
+
+    /// Copies the elements first, unless they are this crate's own and not shared.
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        if Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut).is_none() {
+            let bytes = self.as_bytes().len();
+            let mut copy = Words { words: vec![0; bytes.div_ceil(8)], bytes };
+            copy.bytes_mut().expect("words are writable").copy_from_slice(self.as_bytes());
+            self.storage = Arc::new(copy);
+        }
+        Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut).expect("it was just copied")
+    }
+
+    pub(crate) fn view(&self) -> View<'_> {
+        View { dtype: self.dtype, shape: &self.shape, bytes: self.as_bytes() }
+    }
+}
+
+/// Tensors are equal when their types, shapes and bits are, so NaN equals itself.
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype, &self.shape, self.as_bytes()) == (other.dtype, &other.shape, other.as_bytes())
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({} {:?})", self.dtype, self.shape)
+    }
+}
+
+/// A tensor whose elements lie elsewhere, such as in an arena.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub dtype: DType,
+    pub shape: &'a [usize],
+    pub bytes: &'a [u8],
+}
+
+/// The bytes that a tensor takes. Empty dimensions count as 1 in the overflow check, so that
+/// every partial product of an accepted shape is safe to compute, and so is a sum of a few.
+pub(crate) fn byte_size(dtype: DType, shape: &[usize]) -> Result<usize, Fault> {
+    const LIMIT: usize = isize::MAX as usize >> 8;
+    let bound = shape.iter().try_fold(dtype.size(), |size, &dim| size.checked_mul(dim.max(1)));
+    match bound.filter(|&bytes| bytes <= LIMIT) {
+        Some(bytes) => Ok(if shape.contains(&0) { 0 } else { bytes }),
+        None => Err(Fault(format!("shape {shape:?} is too large"))),
+    }
+}
+
+fn invalid_input(fault: Fault) -> Error {
+    Error::InvalidInput(fault.0)
+}
+
+trait Storage: Send + Sync {
+    fn bytes(&self) -> &[u8];
+    fn bytes_mut(&mut self) -> Option<&mut [u8]>;
+}
+
+/// A caller's own vector.
+struct Given<T>(Vec<T>);
+
+impl<T: Element> Storage for Given<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        None
+    }
+}
+
+/// Bytes that are aligned for every element type.
+struct Words {
+    words: Vec<u64>,
+    bytes: usize,
+}
+
+impl Storage for Words {
+    fn bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.bytes]
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        Some(&mut bytemuck::cast_slice_mut(&mut self.words)[..self.bytes])
+    }
+}
