@@ -42,6 +42,13 @@ pub enum Error {
 #[error("{0}")]
 pub(crate) struct Fault(pub String);
 
+impl Fault {
+    /// Says where it happened.
+    pub fn at(self, place: &str) -> Self {
+        Self(format!("{place}: {}", self.0))
+    }
+}
+
 /// Returns a [`Fault`] with a formatted message.
 macro_rules! bail {
     ($($message:tt)+) => {

@@ -2,6 +2,7 @@
 
 mod dtype;
 mod error;
+mod graph;
 mod tensor;
 
 pub use dtype::{DType, Element};

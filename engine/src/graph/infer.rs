@@ -1,0 +1,382 @@
+//! Each op's type and shape rule. The same rules serve at load, where some dimensions are
+//! unknown, and in planning, where none is; so what they accept, every device can run.
+
+use std::ops::Range;
+
+use super::fact::product;
+use super::{Conv, ConvTranspose, Dim, Dims, Expr, Fact, MatMul, Op, Reduction, Resize, Term};
+use crate::dtype::DType;
+use crate::error::{Fault, bail, ensure};
+use crate::tensor::byte_size;
+
+/// Paddle's own limit is 9.
+const MAX_RANK: usize = 16;
+
+/// What is known about the outputs of `op`, given what is known about its inputs.
+pub(crate) fn infer(op: &Op, inputs: &[&Fact]) -> Result<Vec<Fact>, Fault> {
+    let outputs = match op {
+        Op::Elementwise(expr) => elementwise(expr, inputs)?,
+        Op::Fused(fused) => {
+            ensure!(inputs.len() >= fused.arity, "too few operands");
+            let (own, others) = inputs.split_at(fused.arity);
+            let result = infer(&fused.anchor, own)?;
+            elementwise(&fused.epilogue, &result.iter().chain(others.to_vec()).collect::<Vec<_>>())?
+        }
+        _ => vec![single(op, inputs)?],
+    };
+    for output in &outputs {
+        ensure!(
+            output.rank() <= MAX_RANK,
+            "rank {} is above the limit of {MAX_RANK}",
+            output.rank()
+        );
+        byte_size(output.dtype, &output.dims.iter().flatten().copied().collect::<Vec<_>>())?;
+    }
+    Ok(outputs)
+}
+
+fn single(op: &Op, inputs: &[&Fact]) -> Result<Fact, Fault> {
+    match (op, inputs) {
+        (Op::MatMul(orders), [lhs, rhs]) => matmul(orders, lhs, rhs),
+        (Op::Conv(spec), [x, filter]) => conv(spec, x, filter),
+        (Op::ConvTranspose(spec), [x, filter]) => conv_transpose(spec, x, filter),
+        (Op::Pool(pool), [x]) => {
+            pool.window.check()?;
+            resized(x, |axis, input| pool.window.positions(axis, input, pool.ceil))
+        }
+        (Op::AdaptivePool { size, .. }, [x]) => with_image_size(x, size.map(Some)),
+        (Op::Resize(spec), [x, size @ ..]) => resize(spec, x, size),
+        (Op::Reduce { kind, axes }, [x]) => {
+            ensure!(axes.is_sorted_by(|a, b| a < b), "axes {axes:?} repeat or do not ascend");
+            ensure!(x.dtype != DType::U64, "cannot reduce {x}");
+            reduced(x, axes, x.dtype, matches!(kind, Reduction::Max | Reduction::Min))
+        }
+        (&Op::ArgMax { axis }, [x]) => reduced(x, &[axis], DType::I64, true),
+        (&Op::Softmax { axis }, [x]) => {
+            check_axis(x, axis)?;
+            Ok(Fact::new(float(&[x])?, x.dims.clone()))
+        }
+        (&Op::LayerNorm { axis, .. }, [x, scale, bias]) => {
+            check_axis(x, axis)?;
+            let width = product(&x.dims[axis..]);
+            for each in [scale, bias] {
+                let fits = matches!(each.dims[..], [size] if agree(size, width));
+                ensure!(fits, "{each} does not match {x} from axis {axis} on");
+            }
+            Ok(Fact::new(float(inputs)?, x.dims.clone()))
+        }
+        (&Op::CumSum { axis, .. }, [x]) => {
+            check_axis(x, axis)?;
+            Ok(Fact::new(x.dtype, x.dims.clone()))
+        }
+        (&Op::Gather { axis }, [x, indices]) => {
+            check_axis(x, axis)?;
+            ensure!(matches!(indices.dtype, DType::I32 | DType::I64), "indices are {indices}");
+            Ok(Fact::new(x.dtype, [&x.dims[..axis], &indices.dims, &x.dims[axis + 1..]].concat()))
+        }
+        (Op::Transpose { order }, [x]) => {
+            ensure!(is_order(order, x.rank()), "{order:?} is no order of the axes of {x}");
+            Ok(Fact::new(x.dtype, MatMul::arrange(order, &x.dims)))
+        }
+        (Op::Reshape, [x, shape]) => Ok(reshape(x, shape)?.holding(x.partial_integers())),
+        (Op::Regroup { groups }, [x]) => Ok(regroup(x, groups)?.holding(x.partial_integers())),
+        (Op::Slice { axes, steps }, [x, starts, ends]) => slice(x, axes, steps, starts, ends),
+        (&Op::Concat { axis }, [_, ..]) => concat(inputs, axis),
+        (Op::Expand, [x, shape]) => expand(x, shape),
+        (Op::Shape, [x]) => {
+            let sizes = x.dims.iter().map(|dim| dim.map(|size| size as i64)).collect();
+            Ok(Fact::new(DType::I64, [Some(x.rank())]).holding(Some(sizes)))
+        }
+        _ => bail!("{op} cannot take {} operands", inputs.len()),
+    }
+}
+
+fn elementwise(expr: &Expr, inputs: &[&Fact]) -> Result<Vec<Fact>, Fault> {
+    let dtypes = expr.check(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>())?;
+    let dims = inputs.iter().try_fold(Vec::new(), |dims, input| broadcast(&dims, &input.dims))?;
+    let elements = match (expr.terms(), inputs) {
+        ([(Term::Input(0), _), (Term::Cast(0), _)], [x]) => x.partial_integers(),
+        _ => None,
+    };
+    let output = |dtype| Fact::new(dtype, dims.clone()).holding(elements.clone());
+    Ok(dtypes.into_iter().map(output).collect())
+}
+
+fn broadcast(a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>, Fault> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut dims = long.to_vec();
+    for (dim, &other) in dims.iter_mut().rev().zip(short.iter().rev()) {
+        *dim = match (*dim, other) {
+            (Some(1), either) | (either, Some(1)) => either,
+            (dim, other) if agree(dim, other) => dim.or(other),
+            _ => bail!("shapes {} and {} do not broadcast", Dims(a), Dims(b)),
+        };
+    }
+    Ok(dims)
+}
+
+fn matmul(orders: &MatMul, lhs: &Fact, rhs: &Fact) -> Result<Fact, Fault> {
+    ensure!(lhs.dtype == rhs.dtype, "cannot multiply {lhs} by {rhs}");
+    for (order, x) in [(&orders.lhs_order, lhs), (&orders.rhs_order, rhs)] {
+        ensure!(order.is_empty() || is_order(order, x.rank()), "{order:?} is no order for {x}");
+    }
+    let a = MatMul::arrange(&orders.lhs_order, &lhs.dims);
+    let b = MatMul::arrange(&orders.rhs_order, &rhs.dims);
+    match (&a[..], &b[..]) {
+        ([a_batch @ .., rows, a_depth], [b_batch @ .., b_depth, columns])
+            if agree(*a_depth, *b_depth) =>
+        {
+            Ok(Fact::new(lhs.dtype, [broadcast(a_batch, b_batch)?, vec![*rows, *columns]].concat()))
+        }
+        _ => bail!("cannot multiply matrices of shapes {} and {}", Dims(&a), Dims(&b)),
+    }
+}
+
+fn conv(&Conv { window, groups }: &Conv, x: &Fact, filter: &Fact) -> Result<Fact, Fault> {
+    window.check()?;
+    let [outputs, group_inputs] = filter_channels(x, filter, window.size, groups)?;
+    let mut output = resized(x, |axis, input| window.positions(axis, input, false))?;
+    check_channels(x, group_inputs * groups)?;
+    output.dims[3] = Some(outputs);
+    Ok(output)
+}
+
+fn conv_transpose(spec: &ConvTranspose, x: &Fact, filter: &Fact) -> Result<Fact, Fault> {
+    let window = spec.window;
+    window.check()?;
+    let [inputs, group_outputs] = filter_channels(x, filter, window.size, spec.groups)?;
+    let mut output = resized(x, |axis, input| {
+        let (stride, [before, after]) = (window.stride[axis], window.pads(axis, input));
+        let full = input.saturating_sub(1).saturating_mul(stride).saturating_add(window.span(axis));
+        let least = full.saturating_sub(before + after);
+        ensure!(input > 0 && least > 0, "a size of {input} is too small for {window}");
+        let Some(size) = spec.output_size else {
+            return Ok(least.saturating_add(spec.output_padding[axis]));
+        };
+        let reachable = size[axis].checked_sub(least).is_some_and(|extra| extra < stride);
+        ensure!(reachable, "a size of {input} cannot give {} with {window}", size[axis]);
+        Ok(size[axis])
+    })?;
+    check_channels(x, inputs)?;
+    output.dims[3] = Some(group_outputs * spec.groups);
+    Ok(output)
+}
+
+/// A filter's first two dimensions, the first of which is split into groups.
+fn filter_channels(
+    x: &Fact,
+    filter: &Fact,
+    size: [usize; 2],
+    groups: usize,
+) -> Result<[usize; 2], Fault> {
+    float(&[x, filter])?;
+    match filter.shape().as_deref() {
+        Some(&[all @ (1..), each @ (1..), height, width])
+            if [height, width] == size && all.checked_rem(groups) == Some(0) =>
+        {
+            Ok([all, each])
+        }
+        _ => bail!("{filter} is no filter of size {size:?} in {groups} groups"),
+    }
+}
+
+fn check_channels(x: &Fact, expected: usize) -> Result<(), Fault> {
+    let channels = x.dims[3].unwrap_or(expected);
+    ensure!(channels == expected, "the filter takes {expected} channels, but got {channels}");
+    Ok(())
+}
+
+fn resize(spec: &Resize, x: &Fact, size: &[&Fact]) -> Result<Fact, Fault> {
+    let valid = spec.scale.iter().flatten().all(|scale| scale.is_finite() && *scale > 0.0);
+    ensure!(valid, "a scale must be above 0, not {:?}", spec.scale.unwrap_or_default());
+    match (size, spec.scale) {
+        ([size], _) => match integer_list(size)?[..] {
+            [height, width] => {
+                with_image_size(x, [height, width].map(|size| size.map(|n| n.max(0) as usize)))
+            }
+            _ => bail!("an image's size has two entries, but is {size}"),
+        },
+        ([], Some(scale)) => {
+            let scaled = resized(x, |axis, input| Ok((input as f32 * scale[axis]) as usize))?;
+            with_image_size(x, [scaled.dims[1], scaled.dims[2]])
+        }
+        _ => bail!("a resize needs one size or a scale"),
+    }
+}
+
+/// The image `x` with a new height and width, each worked out from the old where that is known.
+fn resized(x: &Fact, size: impl Fn(usize, usize) -> Result<usize, Fault>) -> Result<Fact, Fault> {
+    ensure!(x.rank() == 4, "expected an image of rank 4, not {x}");
+    let mut output = Fact::new(float(&[x])?, x.dims.clone());
+    for axis in 0..2 {
+        output.dims[axis + 1] = x.dims[axis + 1].map(|input| size(axis, input)).transpose()?;
+    }
+    Ok(output)
+}
+
+fn with_image_size(x: &Fact, size: [Dim; 2]) -> Result<Fact, Fault> {
+    let mut output = resized(x, |_, input| Ok(input))?;
+    let empty = x.dims[1..3].contains(&Some(0)) || size.contains(&Some(0));
+    ensure!(!empty, "cannot resize an image from {} to {}", Dims(&x.dims[1..3]), Dims(&size));
+    output.dims[1..3].copy_from_slice(&size);
+    Ok(output)
+}
+
+fn reduced(x: &Fact, axes: &[usize], dtype: DType, needs_element: bool) -> Result<Fact, Fault> {
+    let mut dims = x.dims.clone();
+    for &axis in axes {
+        check_axis(x, axis)?;
+        ensure!(!needs_element || dims[axis] != Some(0), "axis {axis} of {x} is empty");
+        dims[axis] = Some(1);
+    }
+    Ok(Fact::new(dtype, dims))
+}
+
+fn reshape(x: &Fact, shape: &Fact) -> Result<Fact, Fault> {
+    let target = integer_list(shape)?;
+    let fail = || Fault(format!("cannot reshape {} to {}", Dims(&x.dims), list(&target)));
+    // Copied dimensions cancel, so the rest can be checked and inferred even if they are unknown.
+    let (mut dims, mut have, mut want) = (Vec::new(), x.dims.clone(), Vec::new());
+    let mut inferred = None;
+    for (axis, &entry) in target.iter().enumerate() {
+        dims.push(match entry {
+            Some(0) if axis < x.rank() => have[axis].replace(1),
+            Some(-1) if inferred.replace(axis).is_none() => None,
+            Some(..0) => return Err(fail()),
+            _ => {
+                want.push(entry.map(|size| size as usize));
+                want[want.len() - 1]
+            }
+        });
+    }
+    let empty = x.dims.contains(&Some(0)) && dims.contains(&Some(0));
+    match (product(&have), product(&want), inferred) {
+        (Some(have), Some(want), Some(axis)) if have.checked_rem(want) == Some(0) => {
+            dims[axis] = Some(have / want);
+        }
+        (Some(have), Some(want), None) if have == want || empty => {}
+        (Some(_), Some(_), _) => return Err(fail()),
+        _ => {}
+    }
+    Ok(Fact::new(x.dtype, dims))
+}
+
+fn regroup(x: &Fact, groups: &[Range<usize>]) -> Result<Fact, Fault> {
+    let mut next = 0;
+    for group in groups.iter().chain([&(x.rank()..x.rank())]) {
+        let ascends = next <= group.start && group.start <= group.end && group.end <= x.rank();
+        ensure!(ascends, "{groups:?} are no groups of the axes of {x}");
+        for axis in next..group.start {
+            ensure!(agree(x.dims[axis], Some(1)), "cannot drop axis {axis} of {x}");
+        }
+        next = group.end;
+    }
+    let dims = groups.iter().map(|group| product(&x.dims[group.clone()]));
+    Ok(Fact::new(x.dtype, dims.collect::<Vec<_>>()))
+}
+
+fn slice(
+    x: &Fact,
+    axes: &[usize],
+    steps: &[i64],
+    starts: &Fact,
+    ends: &Fact,
+) -> Result<Fact, Fault> {
+    let (starts, ends) = (integer_list(starts)?, integer_list(ends)?);
+    let matched = [steps.len(), starts.len(), ends.len()] == [axes.len(); 3];
+    ensure!(matched, "each of the axes {axes:?} needs one start, end and step");
+    let mut output = Fact::new(x.dtype, x.dims.clone());
+    let mut elements = None;
+    for (entry, &axis) in axes.iter().enumerate() {
+        check_axis(x, axis)?;
+        ensure!(!axes[..entry].contains(&axis), "axis {axis} is sliced twice");
+        let step = steps[entry];
+        ensure!(step != 0, "a slice cannot step by 0");
+        output.dims[axis] = None;
+        if let (Some(size), Some(start), Some(end)) = (x.dims[axis], starts[entry], ends[entry]) {
+            let (first, count) = slice_range(size, start, end, step);
+            output.dims[axis] = Some(count);
+            let picked = (0..count).map(|index| (first as i64 + index as i64 * step) as usize);
+            let all = x.partial_integers().filter(|_| x.rank() == 1);
+            elements = all.map(|all| picked.map(|index| all[index]).collect());
+        }
+    }
+    Ok(output.holding(elements))
+}
+
+/// The first index and the number of indices that `start:end:step` picks out of `size`.
+pub(crate) fn slice_range(size: usize, start: i64, end: i64, step: i64) -> (usize, usize) {
+    let size = size as i64;
+    let (low, high) = if step > 0 { (0, size) } else { (-1, size - 1) };
+    let [start, end] = [start, end].map(|at| if at < 0 { at + size } else { at }.clamp(low, high));
+    let distance = ((end - start) * step.signum()).max(0) as u64;
+    (start.max(0) as usize, distance.div_ceil(step.unsigned_abs()) as usize)
+}
+
+fn concat(parts: &[&Fact], axis: usize) -> Result<Fact, Fault> {
+    let first = parts[0];
+    check_axis(first, axis)?;
+    let mut dims = first.dims.clone();
+    for part in &parts[1..] {
+        let fits = (part.dtype, part.rank()) == (first.dtype, first.rank())
+            && (0..dims.len()).all(|other| other == axis || agree(dims[other], part.dims[other]));
+        ensure!(fits, "cannot join {first} and {part} along axis {axis}");
+        let joined = dims[axis].zip(part.dims[axis]).map(|(a, b)| a.saturating_add(b));
+        dims.iter_mut().zip(&part.dims).for_each(|(dim, &other)| *dim = dim.or(other));
+        dims[axis] = joined;
+    }
+    let elements = parts.iter().map(|part| part.partial_integers().filter(|_| axis == 0));
+    Ok(Fact::new(first.dtype, dims)
+        .holding(elements.collect::<Option<Vec<_>>>().map(|e| e.concat())))
+}
+
+fn expand(x: &Fact, shape: &Fact) -> Result<Fact, Fault> {
+    let target = integer_list(shape)?;
+    let fail = || Fault(format!("cannot expand {} to {}", Dims(&x.dims), list(&target)));
+    let added = target.len().checked_sub(x.rank()).ok_or_else(fail)?;
+    let dim = |(axis, &entry): (usize, &Option<i64>)| {
+        let own = axis.checked_sub(added).map(|axis| x.dims[axis]);
+        match (entry, own) {
+            (Some(-1), Some(own)) => Ok(own),
+            (Some(..0), _) => Err(fail()),
+            (size, None | Some(Some(1))) => Ok(size.map(|size| size as usize)),
+            (size, Some(own)) => {
+                let size = size.map(|size| size as usize);
+                agree(own, size).then_some(own.or(size)).ok_or_else(fail)
+            }
+        }
+    };
+    Ok(Fact::new(x.dtype, target.iter().enumerate().map(dim).collect::<Result<Vec<_>, _>>()?))
+}
+
+fn integer_list(fact: &Fact) -> Result<Vec<Option<i64>>, Fault> {
+    let elements = fact.partial_integers();
+    elements.ok_or_else(|| Fault(format!("expected a short list of integers, not {fact}")))
+}
+
+fn list(entries: &[Option<i64>]) -> String {
+    let show = |entry: &Option<i64>| entry.map_or("?".to_owned(), |n| n.to_string());
+    format!("[{}]", entries.iter().map(show).collect::<Vec<_>>().join(", "))
+}
+
+fn float(operands: &[&Fact]) -> Result<DType, Fault> {
+    let dtype = operands[0].dtype;
+    ensure!(dtype.is_float(), "expected floats, not {}", operands[0]);
+    for other in operands {
+        ensure!(other.dtype == dtype, "expected {dtype}, not {other}");
+    }
+    Ok(dtype)
+}
+
+fn check_axis(x: &Fact, axis: usize) -> Result<(), Fault> {
+    ensure!(axis < x.rank(), "{x} has no axis {axis}");
+    Ok(())
+}
+
+fn is_order(order: &[usize], rank: usize) -> bool {
+    order.len() == rank && (0..rank).all(|axis| order.contains(&axis))
+}
+
+fn agree(a: Dim, b: Dim) -> bool {
+    a.is_none() || b.is_none() || a == b
+}

@@ -1,0 +1,207 @@
+//! The intermediate representation: SSA values, and nodes in an order in which they can run.
+//!
+//! Every node enters through [`Graph::add`], which applies its op's type and shape rule, so a
+//! graph that exists is well formed.
+
+mod compose;
+mod expr;
+mod fact;
+mod infer;
+mod op;
+mod text;
+mod window;
+
+use std::sync::Arc;
+
+pub(crate) use expr::{Binary, Expr, Number, Symbol, Term, Unary};
+pub(crate) use fact::{Content, Dim, Dims, Fact};
+pub(crate) use infer::{infer, slice_range};
+pub(crate) use op::{Conv, ConvTranspose, Fused, MatMul, Op, Pool, PoolKind, Reduction};
+pub(crate) use op::{Interpolation, Resize, Sampling};
+pub(crate) use window::{Padding, Window};
+
+use crate::error::{Fault, bail};
+use crate::tensor::Tensor;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ValueId(usize);
+
+impl ValueId {
+    /// Values are numbered from 0, so tables about them are vectors.
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Node {
+    pub op: Op,
+    pub inputs: Vec<ValueId>,
+    pub outputs: Vec<ValueId>,
+    /// What the node stands for in the model's file, for error messages.
+    pub origin: Arc<str>,
+}
+
+/// A named input or output of a graph.
+#[derive(Debug, Clone)]
+pub(crate) struct Port {
+    pub name: String,
+    pub value: ValueId,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Graph {
+    values: Vec<Value>,
+    nodes: Vec<Node>,
+    inputs: Vec<Port>,
+    outputs: Vec<Port>,
+    origin: Arc<str>,
+}
+
+#[derive(Debug, Clone)]
+struct Value {
+    fact: Fact,
+    producer: Option<usize>,
+}
+
+impl Graph {
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    pub fn inputs(&self) -> &[Port] {
+        &self.inputs
+    }
+
+    pub fn outputs(&self) -> &[Port] {
+        &self.outputs
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn fact(&self, value: ValueId) -> &Fact {
+        &self.values[value.0].fact
+    }
+
+    /// The position of the node that computes `value`; inputs and constants have none.
+    pub fn producer(&self, value: ValueId) -> Option<usize> {
+        self.values[value.0].producer
+    }
+
+    pub fn input(&mut self, name: impl Into<String>, fact: Fact) -> ValueId {
+        let value = self.value(fact, None);
+        self.inputs.push(Port { name: name.into(), value });
+        value
+    }
+
+    pub fn output(&mut self, name: impl Into<String>, value: ValueId) {
+        self.outputs.push(Port { name: name.into(), value });
+    }
+
+    pub fn constant(&mut self, tensor: Tensor) -> ValueId {
+        self.value(tensor.into(), None)
+    }
+
+    /// Sets the [`Node::origin`] of the nodes that are added from now on.
+    pub fn set_origin(&mut self, origin: impl Into<Arc<str>>) {
+        self.origin = origin.into();
+    }
+
+    /// Appends a node that has one output.
+    pub fn add(&mut self, op: Op, inputs: &[ValueId]) -> Result<ValueId, Fault> {
+        match self.add_many(op, inputs)?[..] {
+            [output] => Ok(output),
+            ref outputs => bail!("expected one output, not {}", outputs.len()),
+        }
+    }
+
+    /// Appends a node, unless its shape rule alone already tells what its outputs hold.
+    pub fn add_many(&mut self, op: Op, inputs: &[ValueId]) -> Result<Vec<ValueId>, Fault> {
+        let facts = infer(&op, &inputs.iter().map(|&input| self.fact(input)).collect::<Vec<_>>())?;
+        let needed = facts.iter().any(|fact| fact.constant().is_none());
+        let producer = needed.then_some(self.nodes.len());
+        let outputs: Vec<_> = facts.into_iter().map(|fact| self.value(fact, producer)).collect();
+        if needed {
+            let origin = self.origin.clone();
+            self.nodes.push(Node { op, inputs: inputs.to_vec(), outputs: outputs.clone(), origin });
+        }
+        Ok(outputs)
+    }
+
+    /// Builds the graph again. `replace` gets each node's position and the node, its inputs
+    /// already renamed, and returns the values that take the place of its outputs.
+    pub fn rewrite(
+        &mut self,
+        mut replace: impl FnMut(&mut Self, usize, Node) -> Result<Vec<ValueId>, Fault>,
+    ) -> Result<(), Fault> {
+        let mut renamed: Vec<_> = (0..self.values.len()).map(ValueId).collect();
+        for (position, mut node) in std::mem::take(&mut self.nodes).into_iter().enumerate() {
+            node.inputs.iter_mut().for_each(|input| *input = renamed[input.0]);
+            let (outputs, origin) = (node.outputs.clone(), node.origin.clone());
+            self.origin = origin.clone();
+            let replacements = replace(self, position, node).map_err(|fault| fault.at(&origin))?;
+            for (old, new) in outputs.into_iter().zip(replacements) {
+                renamed[old.0] = new;
+            }
+        }
+        self.outputs.iter_mut().for_each(|port| port.value = renamed[port.value.0]);
+        self.prune();
+        Ok(())
+    }
+
+    /// For a [`Graph::rewrite`] that has nothing to change in `node`.
+    pub fn keep(&mut self, node: Node) -> Result<Vec<ValueId>, Fault> {
+        self.add_many(node.op, &node.inputs)
+    }
+
+    /// Takes a constant's elements out of the graph, so that they can be changed in place or
+    /// freed. Its type stays; whoever reads the value must be given the elements another way.
+    pub fn take_constant(&mut self, value: ValueId) -> Option<Tensor> {
+        let fact = &mut self.values[value.0].fact;
+        let tensor = fact.constant().cloned()?;
+        fact.content = Content::Unknown;
+        Some(tensor)
+    }
+
+    /// For each value, the positions of the nodes that read it, once per operand. Being an output
+    /// of the graph counts as a reader past the last node.
+    pub fn readers(&self) -> Vec<Vec<usize>> {
+        let mut readers = vec![Vec::new(); self.values.len()];
+        for (position, node) in self.nodes.iter().enumerate() {
+            node.inputs.iter().for_each(|input| readers[input.0].push(position));
+        }
+        self.outputs.iter().for_each(|port| readers[port.value.0].push(self.nodes.len()));
+        readers
+    }
+
+    /// Drops the nodes and constants that no output depends on, and renumbers what is left.
+    pub fn prune(&mut self) {
+        let mut live = vec![false; self.values.len()];
+        self.inputs.iter().chain(&self.outputs).for_each(|port| live[port.value.0] = true);
+        for node in self.nodes.iter().rev() {
+            if node.outputs.iter().any(|output| live[output.0]) {
+                node.inputs.iter().chain(&node.outputs).for_each(|value| live[value.0] = true);
+            }
+        }
+        self.nodes.retain(|node| live[node.outputs[0].0]);
+
+        let mut renamed = Vec::with_capacity(live.len());
+        for (value, live) in std::mem::take(&mut self.values).into_iter().zip(live) {
+            renamed.push(ValueId(self.values.len()));
+            self.values.extend(live.then_some(value));
+        }
+        for (position, node) in self.nodes.iter_mut().enumerate() {
+            node.inputs.iter_mut().chain(&mut node.outputs).for_each(|id| *id = renamed[id.0]);
+            node.outputs.iter().for_each(|id| self.values[id.0].producer = Some(position));
+        }
+        let ports = self.inputs.iter_mut().chain(&mut self.outputs);
+        ports.for_each(|port| port.value = renamed[port.value.0]);
+    }
+
+    fn value(&mut self, fact: Fact, producer: Option<usize>) -> ValueId {
+        self.values.push(Value { fact, producer });
+        ValueId(self.values.len() - 1)
+    }
+}

@@ -1,0 +1,78 @@
+//! The geometry that convolutions and pooling share.
+
+use crate::error::{Fault, ensure};
+
+/// A window that slides over height and width. Each pair is `[height, width]`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Window {
+    pub size: [usize; 2],
+    pub stride: [usize; 2],
+    pub dilation: [usize; 2],
+    pub padding: Padding,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Padding {
+    /// `[[top, bottom], [left, right]]`.
+    Explicit([[usize; 2]; 2]),
+    /// Enough for `ceil(input / stride)` positions, any odd cell at the end.
+    Same,
+}
+
+impl Window {
+    /// Far above any real model, and low enough that products of two such numbers are safe.
+    const LIMIT: usize = 1 << 20;
+
+    /// A dense window with stride 1 and no padding.
+    pub fn of_size(size: [usize; 2]) -> Self {
+        Self { size, stride: [1; 2], dilation: [1; 2], padding: Padding::Explicit([[0; 2]; 2]) }
+    }
+
+    pub(super) fn check(&self) -> Result<(), Fault> {
+        let mut factors = [self.size, self.stride, self.dilation].into_iter().flatten();
+        let padded = match self.padding {
+            Padding::Explicit(pads) => pads.into_iter().flatten().all(|pad| pad <= Self::LIMIT),
+            Padding::Same => true,
+        };
+        ensure!(
+            padded && factors.all(|factor| (1..=Self::LIMIT).contains(&factor)),
+            "a size, stride, dilation or padding is out of range in {self}"
+        );
+        Ok(())
+    }
+
+    /// The input cells that one position of the window stretches over.
+    pub fn span(&self, axis: usize) -> usize {
+        self.dilation[axis] * (self.size[axis] - 1) + 1
+    }
+
+    /// The padding before and after an axis of `input` cells.
+    pub fn pads(&self, axis: usize, input: usize) -> [usize; 2] {
+        match self.padding {
+            Padding::Explicit(pads) => pads[axis],
+            Padding::Same => {
+                let last = input.div_ceil(self.stride[axis]).saturating_sub(1);
+                let total = (last * self.stride[axis] + self.span(axis)).saturating_sub(input);
+                [total / 2, total - total / 2]
+            }
+        }
+    }
+
+    /// How many positions fit along an axis. The division is toward zero, so a window that
+    /// overhangs the input by less than a stride still has one.
+    pub(super) fn positions(&self, axis: usize, input: usize, ceil: bool) -> Result<usize, Fault> {
+        let [before, after] = self.pads(axis, input);
+        let stride = self.stride[axis] as i64;
+        let room = (input + before + after) as i64 - self.span(axis) as i64;
+        let positions = (room + if ceil { stride - 1 } else { 0 }) / stride + 1;
+        let name = ["height", "width"][axis];
+        ensure!(input > 0 && positions > 0, "a {name} of {input} is too small for {self}");
+        Ok(positions as usize)
+    }
+
+    /// The input cell under `tap` when the window is at `position`; `None` in the padding.
+    pub fn cell(&self, axis: usize, input: usize, position: usize, tap: usize) -> Option<usize> {
+        let padded = position * self.stride[axis] + tap * self.dilation[axis];
+        padded.checked_sub(self.pads(axis, input)[0]).filter(|&cell| cell < input)
+    }
+}
