@@ -15,6 +15,8 @@ from paddle import nn, static
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from zoo.predictor import Predictor
+
 DEMO = Path(__file__).resolve().parent.parent / "server" / "demo"
 SEED = 1
 EPOCHS = 40
@@ -118,13 +120,7 @@ def export(executor: Any, program: Any) -> None:
 
 def classify(images: Images) -> NDArray[np.int64]:
     """Runs the exported files, so that the reported accuracy is theirs."""
-    config = paddle.inference.Config(str(DEMO / "digits.pdmodel"), str(DEMO / "digits.pdiparams"))
-    config.disable_glog_info()
-    config.switch_ir_optim(False)
-    predictor = paddle.inference.create_predictor(config)
-    predictor.get_input_handle("image").copy_from_cpu(images)
-    predictor.run()
-    return np.asarray(predictor.get_output_handle("digit").copy_to_cpu())
+    return Predictor(DEMO, threads=1, onednn=False).run({"image": images})["digit"]
 
 
 def write_request(image: Images) -> None:

@@ -1,0 +1,1 @@
+"""The zoo: published Paddle models, each with inputs and Paddle's own outputs for them."""
