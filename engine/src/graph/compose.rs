@@ -1,6 +1,9 @@
 //! Shorthands for the compositions that importers and passes need most.
 
+use std::ops::Range;
+
 use super::{Expr, Graph, Op, Symbol, ValueId};
+use crate::dtype::DType;
 use crate::error::{Fault, ensure};
 use crate::tensor::Tensor;
 
@@ -21,6 +24,39 @@ impl Graph {
     /// A constant `int64` vector.
     pub fn integers(&mut self, elements: impl Into<Vec<i64>>) -> ValueId {
         self.constant(Tensor::vector(elements.into()))
+    }
+
+    pub fn cast(&mut self, x: ValueId, dtype: DType) -> Result<ValueId, Fault> {
+        self.map([x], |[x]| x.cast(dtype))
+    }
+
+    pub fn concat(&mut self, parts: &[ValueId], axis: usize) -> Result<ValueId, Fault> {
+        match *parts {
+            [whole] if axis < self.fact(whole).rank() => Ok(whole),
+            _ => self.add(Op::Concat { axis }, parts),
+        }
+    }
+
+    /// Keeps `range` of one axis, counted and clamped as in Python.
+    pub fn slice(&mut self, x: ValueId, axis: usize, range: Range<i64>) -> Result<ValueId, Fault> {
+        let (start, end) = (self.integers([range.start]), self.integers([range.end]));
+        self.add(Op::Slice { axes: vec![axis], steps: vec![1] }, &[x, start, end])
+    }
+
+    /// Makes one axis of `axes`.
+    pub fn merge_axes(&mut self, x: ValueId, axes: Range<usize>) -> Result<ValueId, Fault> {
+        if axes.len() == 1 {
+            return Ok(x);
+        }
+        let alone = |axis| axis..axis + 1;
+        let (before, after) = (0..axes.start, axes.end..self.fact(x).rank());
+        let groups = before.map(alone).chain([axes]).chain(after.map(alone)).collect();
+        self.add(Op::Regroup { groups }, &[x])
+    }
+
+    /// Makes a vector of all the elements.
+    pub fn flatten(&mut self, x: ValueId) -> Result<ValueId, Fault> {
+        self.merge_axes(x, 0..self.fact(x).rank())
     }
 
     pub fn transpose(&mut self, x: ValueId, order: &[usize]) -> Result<ValueId, Fault> {

@@ -26,6 +26,8 @@ pub(crate) enum Content {
 impl Fact {
     /// The most elements that shape arithmetic is followed through.
     pub const SMALL: usize = 64;
+    /// Paddle's own limit is 9.
+    pub const MAX_RANK: usize = 16;
 
     pub fn new(dtype: DType, dims: impl Into<Vec<Dim>>) -> Self {
         Self { dtype, dims: dims.into(), content: Content::Unknown }

@@ -1,0 +1,311 @@
+//! What a lowering sees of its op.
+//!
+//! Operands and attributes are all *arguments*, asked for by name, because Paddle passes the same
+//! thing as an attribute in one file and as a tensor in the next. A name such as
+//! `"ShapeTensor|Shape|shape"` lists alternatives, and the first that the op has wins.
+//!
+//! A call remembers what was asked for, and [`Call::finish`] refuses the rest. So no lowering can
+//! overlook an argument and compute something else than Paddle would.
+
+use std::cell::Cell;
+
+use super::harmless::is_harmless;
+use crate::dtype::DType;
+use crate::error::{Fault, bail, ensure};
+use crate::graph::{Fact, Graph, Number, Symbol, ValueId};
+use crate::paddle::dtypes;
+use crate::paddle::program::{Attribute, Operation, Program};
+
+pub(super) type Lowered<T = ValueId> = Result<T, Refusal>;
+
+pub(super) enum Refusal {
+    /// The op is sound, but needs these features.
+    Unsupported(Vec<String>),
+    Invalid(Fault),
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        Self::Invalid(fault)
+    }
+}
+
+pub(super) enum Argument<'a> {
+    Tensors(Vec<ValueId>),
+    Attribute(&'a Attribute),
+}
+
+/// A number that the program either states or computes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scalar {
+    Known(f64),
+    Computed(ValueId),
+}
+
+pub(super) struct Call<'a> {
+    pub graph: &'a mut Graph,
+    program: &'a Program,
+    operation: &'a Operation,
+    arguments: Vec<(&'a str, Argument<'a>)>,
+    asked: Vec<Cell<bool>>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(
+        graph: &'a mut Graph,
+        program: &'a Program,
+        operation: &'a Operation,
+        arguments: Vec<(&'a str, Argument<'a>)>,
+    ) -> Self {
+        let asked = vec![Cell::new(false); arguments.len()];
+        Self { graph, program, operation, arguments, asked }
+    }
+
+    /// Refuses the arguments that the lowering did not ask for, unless they are harmless.
+    pub fn finish(self) -> Lowered<()> {
+        let unread = self.arguments.iter().zip(&self.asked).filter(|(_, asked)| !asked.get());
+        let refused = unread.filter_map(|((name, argument), _)| match argument {
+            Argument::Attribute(value) if is_harmless(name, value) => None,
+            _ => Some(self.describe(name, argument)),
+        });
+        let refused: Vec<_> = refused.collect();
+        if refused.is_empty() { Ok(()) } else { Err(Refusal::Unsupported(refused)) }
+    }
+
+    /// Accepts arguments that have no bearing on the result.
+    pub fn ignore(&self, names: &str) {
+        self.find(names);
+    }
+
+    /// Refuses the value that an argument has.
+    pub fn refuse(&self, names: &str) -> Refusal {
+        match self.find(names) {
+            Some((name, argument)) => Refusal::Unsupported(vec![self.describe(name, argument)]),
+            None => self.missing(names),
+        }
+    }
+
+    /// Refuses the op in the given circumstances, such as `"of floats"`.
+    pub fn unsupported(&self, circumstances: &str) -> Refusal {
+        Refusal::Unsupported(vec![format!("{} {circumstances}", self.operation.kind)])
+    }
+
+    pub fn has(&self, names: &str) -> bool {
+        self.find(names).is_some()
+    }
+
+    pub fn rank(&self, value: ValueId) -> usize {
+        self.graph.fact(value).rank()
+    }
+
+    pub fn dtype_of(&self, value: ValueId) -> DType {
+        self.graph.fact(value).dtype
+    }
+
+    pub fn result_count(&self) -> usize {
+        self.operation.results().len()
+    }
+
+    /// The type that the program declares for the op's main operand.
+    pub fn declared_operand(&self) -> Option<&'a Fact> {
+        let slot = self.operation.inputs.iter().find(|slot| matches!(&*slot.name, "X" | ""))?;
+        self.program[*slot.variables.first()?].declared.as_ref().ok()
+    }
+
+    /// A list of tensors, which is never empty.
+    pub fn tensors(&self, names: &str) -> Lowered<Vec<ValueId>> {
+        match self.find(names) {
+            Some((_, Argument::Tensors(values))) => Ok(values.clone()),
+            _ => Err(self.missing(names)),
+        }
+    }
+
+    pub fn tensor(&self, names: &str) -> Lowered {
+        Ok(exactly_one(names, &self.tensors(names)?)?)
+    }
+
+    pub fn optional_tensor(&self, names: &str) -> Lowered<Option<ValueId>> {
+        self.has(names).then(|| self.tensor(names)).transpose()
+    }
+
+    /// Numbers that must be known at load. An absent argument has none.
+    pub fn numbers(&self, names: &str) -> Lowered<Vec<Number>> {
+        match self.find(names) {
+            None => Ok(Vec::new()),
+            Some((_, Argument::Attribute(Attribute::Numbers(numbers)))) => Ok(numbers.clone()),
+            Some((_, Argument::Attribute(_))) => Err(self.refuse(names)),
+            Some((name, Argument::Tensors(values))) => {
+                let known = values.iter().map(|&value| elements(self.graph.fact(value)));
+                let known = known.collect::<Option<Vec<_>>>().map(|lists| lists.concat());
+                known.ok_or_else(|| self.unsupported(&format!("with {name} computed at run time")))
+            }
+        }
+    }
+
+    pub fn integers(&self, names: &str) -> Lowered<Vec<i64>> {
+        let integer = |number| match number {
+            Number::Integer(n) => Ok(n),
+            Number::Real(x) if x.fract() == 0.0 => Ok(x as i64),
+            Number::Real(x) => bail!("{} must be whole, not {x}", last(names)),
+        };
+        self.numbers(names)?.into_iter().map(integer).collect()
+    }
+
+    /// Integers that cannot be negative.
+    pub fn sizes(&self, names: &str) -> Lowered<Vec<usize>> {
+        let size = |n: i64| n.try_into().or_else(|_| bail!("{} cannot be {n}", last(names)));
+        self.integers(names)?.into_iter().map(size).collect()
+    }
+
+    pub fn size(&self, names: &str, default: usize) -> Lowered<usize> {
+        self.one_or(names, &self.sizes(names)?, default)
+    }
+
+    pub fn integer(&self, names: &str, default: i64) -> Lowered<i64> {
+        self.one_or(names, &self.integers(names)?, default)
+    }
+
+    pub fn real(&self, names: &str, default: f64) -> Lowered<f64> {
+        Ok(self.one_or(names, &self.numbers(names)?, Number::Real(default))?.real())
+    }
+
+    pub fn flag(&self, names: &str, default: bool) -> Lowered<bool> {
+        Ok(self.integer(names, default.into())? != 0)
+    }
+
+    pub fn text(&self, names: &str, default: &'a str) -> Lowered<&'a str> {
+        match self.find(names) {
+            None => Ok(default),
+            Some((_, Argument::Attribute(Attribute::Text(text)))) => Ok(text),
+            Some(_) => Err(self.refuse(names)),
+        }
+    }
+
+    /// An axis out of `rank`, which may count from the end.
+    pub fn axis(&self, names: &str, default: i64, rank: usize) -> Lowered<usize> {
+        Ok(resolve_axis(self.integer(names, default)?, rank)?)
+    }
+
+    pub fn axes(&self, names: &str, rank: usize) -> Lowered<Vec<usize>> {
+        self.integers(names)?.into_iter().map(|axis| Ok(resolve_axis(axis, rank)?)).collect()
+    }
+
+    /// An element type, unless it is absent or unset.
+    pub fn dtype(&self, names: &str) -> Lowered<Option<DType>> {
+        let dtype = match self.find(names) {
+            Some((_, Argument::Attribute(Attribute::Text(name)))) => {
+                (!name.starts_with("Undefined")).then(|| dtypes::from_text(name))
+            }
+            _ => Some(self.integer(names, -1)?).filter(|&code| code >= 0).map(dtypes::from_code),
+        };
+        dtype.transpose().map_err(|name| self.unsupported(&format!("to {name}")))
+    }
+
+    /// Whether the channels of the op's images come last.
+    pub fn channels_last(&self) -> Lowered<bool> {
+        const NAMES: &str = "data_format|data_layout";
+        match self.text(NAMES, "NCHW")? {
+            "NCHW" | "AnyLayout" => Ok(false),
+            "NHWC" => Ok(true),
+            _ => Err(self.refuse(NAMES)),
+        }
+    }
+
+    /// A list of integers as one `int64` vector, however much of it is computed at run time.
+    pub fn integer_vector(&mut self, names: &str) -> Lowered {
+        let parts = match self.find(names) {
+            None => return Err(self.missing(names)),
+            Some((_, Argument::Tensors(parts))) => parts.clone(),
+            Some((_, Argument::Attribute(_))) => {
+                return Ok(self.graph.integers(self.integers(names)?));
+            }
+        };
+        let as_vector = |part| {
+            let part = self.graph.flatten(part)?;
+            self.graph.cast(part, DType::I64)
+        };
+        let parts = parts.into_iter().map(as_vector).collect::<Result<Vec<_>, _>>()?;
+        Ok(self.graph.concat(&parts, 0)?)
+    }
+
+    pub fn scalar(&mut self, names: &str, default: f64) -> Lowered<Scalar> {
+        match self.find(names) {
+            Some((_, Argument::Tensors(_))) if self.numbers(names).is_err() => {
+                let value = self.tensor(names)?;
+                let axes: Vec<_> = (0..self.rank(value)).collect();
+                Ok(Scalar::Computed(self.graph.squeeze(value, &axes)?))
+            }
+            _ => self.real(names, default).map(Scalar::Known),
+        }
+    }
+
+    /// Combines each element of `x` with `scalar`, which takes the type of `x`.
+    pub fn map_with(&mut self, x: ValueId, scalar: Scalar, body: Combine) -> Lowered {
+        let dtype = self.dtype_of(x);
+        Ok(match scalar {
+            Scalar::Known(number) => self.graph.map([x], |[x]| body(x, x.constant(number)))?,
+            Scalar::Computed(y) => self.graph.map([x, y], |[x, y]| body(x, y.cast(dtype)))?,
+        })
+    }
+
+    /// The first of `names` that the op has. It overrides the others, so all count as read.
+    fn find(&self, names: &str) -> Option<&(&'a str, Argument<'a>)> {
+        let mut first = None;
+        for name in names.split('|') {
+            for (argument, asked) in self.arguments.iter().zip(&self.asked) {
+                if argument.0 == name {
+                    asked.set(true);
+                    first = first.or(Some(argument));
+                }
+            }
+        }
+        first
+    }
+
+    fn one_or<T: Copy>(&self, names: &str, given: &[T], default: T) -> Lowered<T> {
+        Ok(if self.has(names) { exactly_one(names, given)? } else { default })
+    }
+
+    fn missing(&self, names: &str) -> Refusal {
+        Fault(format!("{} is missing", last(names))).into()
+    }
+
+    fn describe(&self, name: &str, argument: &Argument) -> String {
+        match argument {
+            Argument::Tensors(_) => format!("{} with {name}", self.operation.kind),
+            Argument::Attribute(value) => format!("{} with {name} = {value}", self.operation.kind),
+        }
+    }
+}
+
+/// The body of an elementwise op with two operands.
+pub(super) type Combine = for<'e> fn(Symbol<'e>, Symbol<'e>) -> Symbol<'e>;
+
+pub(super) fn resolve_axis(axis: i64, rank: usize) -> Result<usize, Fault> {
+    let count = rank as i64;
+    ensure!((-count..count).contains(&axis), "axis {axis} is out of range for rank {rank}");
+    Ok(axis.rem_euclid(count) as usize)
+}
+
+fn exactly_one<T: Copy>(names: &str, given: &[T]) -> Result<T, Fault> {
+    let &[one] = given else { bail!("{} takes one value, not {}", last(names), given.len()) };
+    Ok(one)
+}
+
+/// The name for messages: the last of the alternatives, which is the plainest.
+fn last(names: &str) -> &str {
+    names.rsplit('|').next().unwrap_or(names)
+}
+
+/// The elements of a constant, in the types that Paddle passes attributes in.
+fn elements(fact: &Fact) -> Option<Vec<Number>> {
+    let tensor = fact.constant()?;
+    Some(match tensor.dtype() {
+        DType::I32 => {
+            tensor.as_slice::<i32>()?.iter().map(|&n| Number::Integer(n.into())).collect()
+        }
+        DType::I64 => tensor.as_slice()?.iter().copied().map(Number::Integer).collect(),
+        DType::F32 => tensor.as_slice::<f32>()?.iter().map(|&x| Number::Real(x.into())).collect(),
+        _ => tensor.as_slice()?.iter().copied().map(Number::Real).collect(),
+    })
+}

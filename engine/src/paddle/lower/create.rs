@@ -1,0 +1,85 @@
+//! Ops that make a tensor out of numbers.
+
+use half::f16;
+
+use super::call::Scalar;
+use super::{Call, Lowered, Rule, rule};
+use crate::dtype::DType;
+use crate::error::{Fault, ensure};
+use crate::graph::{Fact, Number, Op, ValueId};
+use crate::tensor::{Tensor, byte_size};
+
+pub(super) const RULES: &[Rule] = &[
+    rule("assign_value", "assign_value(X)", assign_value),
+    rule("fill_any_like fill_zeros_like", "full_like(X, value)", fill_like),
+    rule("fill_constant", "full()", fill_constant),
+    rule("", "full_with_tensor(value, shape)", fill_constant),
+    rule("", "full_int_array()", integer_array),
+];
+
+fn assign_value(op: &mut Call) -> Lowered {
+    // In place, it has the tensor that it overwrites for an operand.
+    op.ignore("X");
+    // Older files have a list for each element type, all but one of them empty.
+    let lists = ["values", "bool_values", "int8_values", "int32_values", "int64_values"];
+    let lists = lists.into_iter().chain(["fp32_values", "fp64_values"]);
+    let numbers = lists.map(|name| op.numbers(name)).collect::<Lowered<Vec<_>>>()?.concat();
+    let dtype = op.dtype("dtype")?.unwrap_or(DType::F32);
+    Ok(op.graph.constant(tensor(dtype, &op.sizes("shape")?, &numbers)?))
+}
+
+fn integer_array(op: &mut Call) -> Lowered {
+    let (dtype, numbers) = (op.dtype("dtype")?.unwrap_or(DType::I64), op.numbers("value")?);
+    Ok(op.graph.constant(tensor(dtype, &[numbers.len()], &numbers)?))
+}
+
+fn fill_constant(op: &mut Call) -> Lowered {
+    let shape = op.integer_vector("ShapeTensor|ShapeTensorList|shape")?;
+    let dtype = op.dtype("dtype")?.unwrap_or(DType::F32);
+    let (value, exact) = (op.scalar("ValueTensor|value", 0.0)?, op.text("str_value", "")?);
+    if exact.is_empty() || op.has("ValueTensor") {
+        return fill(op, shape, dtype, value);
+    }
+    let exact = exact.parse().map_err(|_| op.refuse("str_value"))?;
+    fill(op, shape, dtype, Scalar::Known(exact))
+}
+
+fn fill_like(op: &mut Call) -> Lowered {
+    let (x, value) = (op.tensor("X")?, op.scalar("value", 0.0)?);
+    let dtype = op.dtype("dtype")?.unwrap_or(op.dtype_of(x));
+    let shape = op.graph.add(Op::Shape, &[x])?;
+    fill(op, shape, dtype, value)
+}
+
+/// Only a small tensor is made at once, so that a huge shape allocates nothing at load.
+pub(super) fn fill(op: &mut Call, shape: ValueId, dtype: DType, value: Scalar) -> Lowered {
+    let element = match value {
+        Scalar::Known(number) => op.graph.constant(tensor(dtype, &[], &[Number::Real(number)])?),
+        Scalar::Computed(element) => op.graph.cast(element, dtype)?,
+    };
+    let filled = op.graph.add(Op::Expand, &[element, shape])?;
+    let fact = op.graph.fact(filled);
+    match (value, fact.shape(), fact.count()) {
+        (Scalar::Known(number), Some(shape), Some(count @ ..=Fact::SMALL)) => {
+            Ok(op.graph.constant(tensor(dtype, &shape, &vec![Number::Real(number); count])?))
+        }
+        _ => Ok(filled),
+    }
+}
+
+fn tensor(dtype: DType, shape: &[usize], numbers: &[Number]) -> Result<Tensor, Fault> {
+    let (needed, given) = (byte_size(dtype, shape)? / dtype.size(), numbers.len());
+    ensure!(shape.len() <= Fact::MAX_RANK, "rank {} is too high", shape.len());
+    ensure!(needed == given, "shape {shape:?} needs {needed} values, but has {given}");
+    let mut tensor = Tensor::zeros(dtype, shape)?;
+    for (element, number) in tensor.bytes_mut().chunks_exact_mut(dtype.size()).zip(numbers) {
+        let bits = match (number.cast(dtype), dtype) {
+            (Number::Integer(n), _) => n as u64,
+            (Number::Real(x), DType::F16) => f16::from_f64(x).to_bits().into(),
+            (Number::Real(x), DType::F32) => (x as f32).to_bits().into(),
+            (Number::Real(x), _) => x.to_bits(),
+        };
+        element.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
+    }
+    Ok(tensor)
+}

@@ -1,0 +1,81 @@
+//! Matrix products.
+
+use super::{Call, Lowered, Rule, rule};
+use crate::error::{Fault, ensure};
+use crate::graph::{Graph, MatMul, Op, ValueId};
+
+pub(super) const RULES: &[Rule] = &[
+    rule("bmm", "bmm(X, Y)", matmul),
+    rule("fc", "", fully_connected),
+    rule("matmul matmul_v2", "matmul(X, Y)", matmul),
+    rule("mul", "", mul),
+];
+
+fn matmul(op: &mut Call) -> Lowered {
+    let (x, y) = (op.tensor("X")?, op.tensor("Y")?);
+    let lhs = matrix(op.graph, x, op.flag("transpose_X|trans_x|transpose_x", false)?, 0)?;
+    let rhs = matrix(op.graph, y, op.flag("transpose_Y|trans_y|transpose_y", false)?, 1)?;
+    let product = op.graph.add(Op::MatMul(MatMul::default()), &[lhs, rhs])?;
+
+    let rank = op.rank(product);
+    let added = [(x, rank - 2), (y, rank - 1)].into_iter().filter(|&(of, _)| op.rank(of) == 1);
+    let added: Vec<_> = added.map(|(_, axis)| axis).collect();
+    let product = op.graph.squeeze(product, &added)?;
+    Ok(match op.real("alpha", 1.0)? {
+        1.0 => product,
+        alpha => op.graph.map([product], |[product]| product * alpha)?,
+    })
+}
+
+/// An operand as the product takes it. A vector gains `new_axis`, and is never transposed.
+fn matrix(
+    graph: &mut Graph,
+    x: ValueId,
+    transposed: bool,
+    new_axis: usize,
+) -> Result<ValueId, Fault> {
+    match graph.fact(x).rank() {
+        1 => graph.unsqueeze(x, &[new_axis]),
+        rank @ 2.. if transposed => {
+            graph.transpose(x, &(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>())
+        }
+        _ => Ok(x),
+    }
+}
+
+fn mul(op: &mut Call) -> Lowered {
+    let (x, x_kept) = (op.tensor("X")?, op.size("x_num_col_dims", 1)?);
+    let (y, y_summed) = (op.tensor("Y")?, op.size("y_num_col_dims", 1)?);
+    let weights = super::shape::as_matrix(op.graph, y, y_summed)?;
+    let product = project(op.graph, x, x_kept, weights)?;
+    if op.rank(y) == y_summed + 1 {
+        return Ok(product);
+    }
+    let (copied, y_dims) = (op.graph.integers(vec![0; x_kept]), op.graph.add(Op::Shape, &[y])?);
+    let columns = op.graph.slice(y_dims, 0, y_summed as i64..i64::MAX)?;
+    let shape = op.graph.concat(&[copied, columns], 0)?;
+    Ok(op.graph.add(Op::Reshape, &[product, shape])?)
+}
+
+fn fully_connected(op: &mut Call) -> Lowered {
+    let (x, weights) = (op.tensor("Input")?, op.tensor("W")?);
+    let kept = op.size("in_num_col_dims", 1)?;
+    let mut y = project(op.graph, x, kept, weights)?;
+    if let Some(bias) = op.optional_tensor("Bias")? {
+        let bias = op.graph.flatten(bias)?;
+        y = op.graph.map([y, bias], |[y, bias]| y + bias)?;
+    }
+    match op.text("activation_type", "")? {
+        "" => Ok(y),
+        "relu" => Ok(op.graph.map([y], |[y]| y.at_least(0.0))?),
+        _ => Err(op.refuse("activation_type")),
+    }
+}
+
+/// Keeps the first `kept` axes of `x`, and multiplies the rest, flattened, by `weights`.
+fn project(graph: &mut Graph, x: ValueId, kept: usize, weights: ValueId) -> Result<ValueId, Fault> {
+    let rank = graph.fact(x).rank();
+    ensure!((1..rank).contains(&kept), "cannot keep {kept} axes of {}", graph.fact(x));
+    let rows = graph.merge_axes(x, kept..rank)?;
+    graph.add(Op::MatMul(MatMul::default()), &[rows, weights])
+}

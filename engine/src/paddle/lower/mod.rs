@@ -1,0 +1,221 @@
+//! Lowers a [`Program`] to a [`Graph`], op by op.
+//!
+//! Each family of ops has a file with a table of [`Rule`]s and the lowerings that they name.
+
+mod activation;
+mod arithmetic;
+mod call;
+mod create;
+mod harmless;
+mod image;
+mod index;
+mod inputs;
+mod matrix;
+mod normalize;
+mod reduce;
+mod rules;
+mod shape;
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::invalid;
+use super::program::{Operation, Program, VariableId};
+use crate::error::{Error, Fault, Result, bail, ensure};
+use crate::graph::{Graph, ValueId};
+use crate::tensor::Tensor;
+use call::{Argument, Call, Lowered, Refusal};
+use rules::{Match, Rule, rule};
+
+/// Fails if the program has ops or types that we lack. To name all else that it would be refused
+/// for, it is then lowered without its weights.
+pub(super) fn check_support(program: &Program) -> Result<()> {
+    let mut lowering = Lowering::new(program);
+    for operation in program.blocks.iter().flatten() {
+        if rules::find(program.format, &operation.kind).is_none() {
+            lowering.unsupported.insert(operation.kind.clone());
+        }
+    }
+    for &id in program.inputs.iter().map(|port| &port.variable).chain(&program.parameters) {
+        if let Err(found) = &program[id].declared {
+            lowering.unsupported.insert(format!("inputs or parameters of {found}"));
+        }
+    }
+    if lowering.unsupported.is_empty() {
+        return Ok(());
+    }
+    program.parameters.iter().for_each(|&parameter| lowering.stand_in(parameter));
+    lowering.run().map(drop)
+}
+
+/// `weights` are the values of the program's parameters.
+pub(super) fn lower(program: &Program, weights: Vec<Tensor>) -> Result<Graph> {
+    let mut lowering = Lowering::new(program);
+    for (&parameter, tensor) in program.parameters.iter().zip(weights) {
+        let value = lowering.graph.constant(tensor);
+        lowering.write(parameter, State::Holds(value));
+    }
+    lowering.run()
+}
+
+struct Lowering<'p> {
+    program: &'p Program,
+    graph: Graph,
+    /// For each variable, the one whose state it has: itself, unless an in-place op made it.
+    storage: Vec<VariableId>,
+    states: Vec<State<'p>>,
+    unsupported: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy)]
+enum State<'p> {
+    Unset,
+    Holds(ValueId),
+    /// An output that this op keeps for training, such as `XShape` or a dropout's `Mask`.
+    NotComputed {
+        by: &'p Operation,
+        slot: usize,
+    },
+}
+
+impl<'p> Lowering<'p> {
+    fn new(program: &'p Program) -> Self {
+        Self {
+            program,
+            graph: Graph::default(),
+            storage: (0..program.variables.len()).map(VariableId).collect(),
+            states: vec![State::Unset; program.variables.len()],
+            unsupported: BTreeSet::new(),
+        }
+    }
+
+    fn run(mut self) -> Result<Graph> {
+        let program = self.program;
+        let declared = self.declare_inputs();
+        self.settle(declared, "the inputs")?;
+        for operation in program.main_block() {
+            let origin = match operation.results() {
+                [] => operation.kind.clone(),
+                [first, ..] => format!("{} -> {}", operation.kind, program[*first].name),
+            };
+            self.graph.set_origin(&*origin);
+            let lowered = self.operation(operation);
+            if lowered.is_err() {
+                let outputs = operation.outputs.iter().flat_map(|slot| &slot.variables);
+                outputs.for_each(|&output| self.stand_in(output));
+            }
+            self.settle(lowered, &origin)?;
+        }
+        let declared = self.declare_outputs();
+        self.settle(declared, "the outputs")?;
+
+        if !self.unsupported.is_empty() {
+            return Err(Error::Unsupported(self.unsupported.into_iter().collect()));
+        }
+        self.graph.prune();
+        Ok(self.graph)
+    }
+
+    /// Notes what is unsupported and goes on, so that one message can name it all. From then on
+    /// the graph holds stand-ins, and a fault may be theirs instead of the model's.
+    fn settle(&mut self, outcome: Lowered<()>, place: &str) -> Result<()> {
+        match outcome {
+            Err(Refusal::Invalid(fault)) if self.unsupported.is_empty() => {
+                return Err(invalid(place)(fault));
+            }
+            Err(Refusal::Unsupported(features)) => self.unsupported.extend(features),
+            Ok(()) | Err(Refusal::Invalid(_)) => {}
+        }
+        Ok(())
+    }
+
+    fn declare_inputs(&mut self) -> Lowered<()> {
+        let mut names = HashSet::new();
+        for (port, fact) in self.program.inputs.iter().zip(inputs::accepted(self.program)) {
+            ensure!(names.insert(&port.name), "two are named {}", port.name);
+            let value = self.graph.input(&port.name, fact.map_err(|fault| fault.at(&port.name))?);
+            self.write(port.variable, State::Holds(value));
+        }
+        Ok(())
+    }
+
+    fn declare_outputs(&mut self) -> Lowered<()> {
+        ensure!(!self.program.outputs.is_empty(), "there are none; export the model for inference");
+        for port in &self.program.outputs {
+            self.graph.output(&port.name, self.read(port.variable)?);
+        }
+        Ok(())
+    }
+
+    fn operation(&mut self, operation: &'p Operation) -> Lowered<()> {
+        let Some(found) = rules::find(self.program.format, &operation.kind) else {
+            return Err(Refusal::Unsupported(vec![operation.kind.clone()]));
+        };
+        let results = self.apply(&found, operation)?;
+        let (given, wanted) = (results.len(), operation.results().len());
+        ensure!(given == wanted, "it has {given} results, but the program expects {wanted}");
+
+        for (slot, outputs) in operation.outputs.iter().enumerate() {
+            // A batch norm lists the statistics that it reads as outputs too; they stay as they are.
+            for &output in &outputs.variables {
+                if let State::Unset = self.states[self.storage[output.0].0] {
+                    self.write(output, State::NotComputed { by: operation, slot });
+                }
+            }
+        }
+        for (&variable, value) in operation.results().iter().zip(results) {
+            if let Some(overwritten) = found.overwritten(operation) {
+                self.storage[variable.0] = self.storage[overwritten.0];
+            }
+            let value = self.with_declared_rank(value, variable)?;
+            self.write(variable, State::Holds(value));
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, found: &Match, operation: &'p Operation) -> Lowered<Vec<ValueId>> {
+        let mut arguments = Vec::new();
+        for (name, variables) in found.operands(operation).filter(|(_, all)| !all.is_empty()) {
+            let values = variables.iter().map(|&id| self.read(id)).collect::<Lowered<_>>()?;
+            arguments.push((name, Argument::Tensors(values)));
+        }
+        let attributes = operation.attributes.iter();
+        arguments.extend(attributes.map(|(name, value)| (&**name, Argument::Attribute(value))));
+
+        let mut call = Call::new(&mut self.graph, self.program, operation, arguments);
+        let results = found.rule.apply(&mut call)?;
+        call.finish()?;
+        Ok(results)
+    }
+
+    /// Lowerings give a scalar rank 0, as Paddle does today; up to 2.4 it had the shape `[1]`.
+    fn with_declared_rank(&mut self, value: ValueId, of: VariableId) -> Result<ValueId, Fault> {
+        let declared_vector = self.program[of].declared.as_ref().is_ok_and(|fact| fact.rank() == 1);
+        match self.graph.fact(value).rank() {
+            0 if declared_vector => self.graph.unsqueeze(value, &[0]),
+            _ => Ok(value),
+        }
+    }
+
+    fn read(&self, variable: VariableId) -> Lowered {
+        match self.states[self.storage[variable.0].0] {
+            State::Holds(value) => Ok(value),
+            State::Unset => bail!("{} is read, but nothing sets it", self.program[variable].name),
+            State::NotComputed { by, slot } => {
+                let name = &by.outputs[slot].name;
+                let output = if name.is_empty() { &slot.to_string() } else { name };
+                Err(Refusal::Unsupported(vec![format!("output {output} of {}", by.kind)]))
+            }
+        }
+    }
+
+    fn write(&mut self, variable: VariableId, state: State<'p>) {
+        self.states[self.storage[variable.0].0] = state;
+    }
+
+    /// Gives a variable an unknown value of its declared type.
+    fn stand_in(&mut self, variable: VariableId) {
+        let fact = inputs::checked(&self.program[variable].declared);
+        let value = fact.map(|fact| self.graph.input("", fact));
+        self.write(variable, value.map_or(State::Unset, State::Holds));
+    }
+}

@@ -1,0 +1,128 @@
+//! The importer: from the files that Paddle exports to a [`Graph`].
+//!
+//! [`files`] finds the program, [`program_desc`] or [`pir`] decodes it to the one [`Program`] that
+//! both formats share, [`parameters`] reads the weights, and [`lower`] builds the graph.
+
+mod dtypes;
+mod files;
+mod lower;
+mod parameters;
+mod pir;
+mod program;
+mod program_desc;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Fault, Result};
+use crate::graph::{Fact, Graph};
+use crate::tensor::{Tensor, byte_size};
+use program::{Port, Program};
+
+pub(crate) use files::is_model;
+
+/// A decoded program, and the place of its parameters.
+pub(crate) struct Export<'a> {
+    program: Program,
+    source: Source<'a>,
+}
+
+enum Source<'a> {
+    /// The parameters lie beside this program file.
+    File(PathBuf),
+    Memory {
+        parameters: &'a [u8],
+    },
+}
+
+/// What a program says of itself.
+pub(crate) struct Summary {
+    /// Such as `ProgramDesc (Paddle 2.6.2)` or `PIR JSON version 4`.
+    pub format: String,
+    /// Empty for a program that came from memory.
+    pub program: PathBuf,
+    /// As declared, like `outputs`. Those that no [`Fact`] can describe are left out.
+    pub inputs: Vec<(String, Fact)>,
+    pub outputs: Vec<(String, Fact)>,
+    pub weight_count: usize,
+    pub weight_bytes: u64,
+    pub op_counts: BTreeMap<String, usize>,
+}
+
+impl<'a> Export<'a> {
+    /// Decodes a program file, or the one program in a folder.
+    pub fn open(path: &Path) -> Result<Self> {
+        let path = files::find_program(path)?;
+        let program = decode(&files::read_program(&path)?);
+        Ok(Self { program: program.map_err(invalid(path.display()))?, source: Source::File(path) })
+    }
+
+    /// `parameters` is the content of a combined parameter file.
+    pub fn from_bytes(program: &[u8], parameters: &'a [u8]) -> Result<Self> {
+        let program = decode(program).map_err(invalid("the program"))?;
+        Ok(Self { program, source: Source::Memory { parameters } })
+    }
+
+    /// Works whatever ops the program holds, and reads no weights.
+    pub fn summary(&self) -> Summary {
+        let program = &self.program;
+        let declared = |ports: &[Port]| {
+            let fact = |port: &Port| program[port.variable].declared.clone().ok();
+            ports.iter().filter_map(|port| Some((port.name.clone(), fact(port)?))).collect()
+        };
+        let weight_sizes = program.parameters.iter().filter_map(|&parameter| {
+            let fact = program[parameter].declared.as_ref().ok()?;
+            Some(byte_size(fact.dtype, &fact.shape()?).ok()? as u64)
+        });
+        let mut op_counts = BTreeMap::new();
+        for operation in program.blocks.iter().flatten() {
+            *op_counts.entry(operation.kind.clone()).or_default() += 1;
+        }
+        Summary {
+            format: program.format.to_string(),
+            program: match &self.source {
+                Source::File(path) => path.clone(),
+                Source::Memory { .. } => PathBuf::new(),
+            },
+            inputs: declared(&program.inputs),
+            outputs: declared(&program.outputs),
+            weight_count: program.parameters.len(),
+            weight_bytes: weight_sizes.fold(0, u64::saturating_add),
+            op_counts,
+        }
+    }
+
+    /// Builds the graph. A program with an unsupported op is refused before any weight is read.
+    pub fn import(&self) -> Result<Graph> {
+        lower::check_support(&self.program)?;
+        lower::lower(&self.program, self.read_parameters()?)
+    }
+
+    fn read_parameters(&self) -> Result<Vec<Tensor>> {
+        let wanted: Vec<_> = self.program.parameters.iter().map(|&id| &self.program[id]).collect();
+        match &self.source {
+            Source::Memory { parameters } => parameters::from_bytes(parameters, &wanted),
+            Source::File(_) if wanted.is_empty() => Ok(Vec::new()),
+            Source::File(program) => match files::find_parameters(program, &wanted)? {
+                files::Parameters::Combined(path) => parameters::from_file(&path, &wanted),
+                files::Parameters::Separate(paths) => {
+                    let read = |(path, one): (&PathBuf, _)| parameters::from_file(path, &[one]);
+                    Ok(paths.iter().zip(wanted).map(read).collect::<Result<Vec<_>>>()?.concat())
+                }
+            },
+        }
+    }
+}
+
+/// Goes by content, as names do not tell the format.
+fn decode(bytes: &[u8]) -> Result<Program, Fault> {
+    match pir::json_text(bytes) {
+        Some(json) => pir::decode(json),
+        None => program_desc::decode(bytes),
+    }
+}
+
+/// Blames a fault on the model, and says where it lies.
+fn invalid(place: impl std::fmt::Display) -> impl FnOnce(Fault) -> Error {
+    move |fault| Error::InvalidModel(format!("{place}: {fault}"))
+}

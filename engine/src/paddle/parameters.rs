@@ -1,0 +1,118 @@
+//! Reads parameter files: tensor records, back to back, with no names and no index.
+//!
+//! Each record is checked against its declaration and against what is left of the file before
+//! anything is allocated, and is then read straight into its tensor.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Take};
+use std::path::Path;
+
+use prost::Message;
+
+use super::files::{check_content, unreadable};
+use super::invalid;
+use super::program::Variable;
+use super::program_desc::TensorDesc;
+use crate::dtype::DType;
+use crate::error::{Fault, Result, bail, ensure};
+use crate::graph::Fact;
+use crate::tensor::{Tensor, byte_size};
+
+/// Reads a file that holds exactly the records of `variables`.
+pub(super) fn from_file(path: &Path, variables: &[&Variable]) -> Result<Vec<Tensor>> {
+    check_content(path, "Paddle parameters")?;
+    let file = File::open(path).map_err(unreadable(path))?;
+    let length = file.metadata().map_err(unreadable(path))?.len();
+    Records(BufReader::new(file).take(length)).all(variables).map_err(invalid(path.display()))
+}
+
+pub(super) fn from_bytes(bytes: &[u8], variables: &[&Variable]) -> Result<Vec<Tensor>> {
+    Records(bytes.take(bytes.len() as u64)).all(variables).map_err(invalid("the parameters"))
+}
+
+struct Records<R>(Take<R>);
+
+impl<R: Read> Records<R> {
+    /// Far above what a description of the highest rank takes.
+    const DESCRIPTION_LIMIT: u32 = 1024;
+
+    fn all(mut self, variables: &[&Variable]) -> Result<Vec<Tensor>, Fault> {
+        let read = |variable: &&Variable| {
+            self.tensor(variable).map_err(|fault| fault.at(&format!("tensor {}", variable.name)))
+        };
+        let tensors = variables.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        let (left, count) = (self.0.limit(), tensors.len());
+        ensure!(left == 0, "{left} bytes follow the {count} tensors that the program declares");
+        Ok(tensors)
+    }
+
+    fn tensor(&mut self, variable: &Variable) -> Result<Tensor, Fault> {
+        let declared = variable.declared.clone().map_err(Fault)?;
+        let stored = self.header()?;
+        let Some(shape) = agreed_shape(&stored, &declared) else {
+            bail!("the program declares {declared}, but the file holds {stored}")
+        };
+        self.require(byte_size(stored.dtype, &shape)? as u64)?;
+        let mut tensor = Tensor::zeros(stored.dtype, shape)?;
+        self.fill(tensor.bytes_mut())?;
+        if stored.dtype == DType::Bool {
+            tensor.bytes_mut().iter_mut().for_each(|byte| *byte = (*byte).min(1));
+        }
+        Ok(tensor)
+    }
+
+    fn header(&mut self) -> Result<Fact, Fault> {
+        self.version()?;
+        let lod_levels = u64::from_le_bytes(self.array()?);
+        for _ in 0..lod_levels {
+            let bytes = u64::from_le_bytes(self.array()?);
+            self.require(bytes)?;
+            std::io::copy(&mut (&mut self.0).take(bytes), &mut std::io::sink())
+                .map_err(|cause| Fault(cause.to_string()))?;
+        }
+        self.version()?;
+        let length = u32::from_le_bytes(self.array()?);
+        ensure!(length <= Self::DESCRIPTION_LIMIT, "its description claims {length} bytes");
+        let mut description = vec![0; length as usize];
+        self.fill(&mut description)?;
+        let description = TensorDesc::decode(&description[..])
+            .map_err(|cause| Fault(format!("its description is damaged ({cause})")))?;
+        description.declared().map_err(|found| Fault(format!("the file holds {found}")))
+    }
+
+    fn version(&mut self) -> Result<(), Fault> {
+        let version = u32::from_le_bytes(self.array()?);
+        ensure!(version == 0, "not a tensor record: its version is {version}, and should be 0");
+        Ok(())
+    }
+
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
+        let mut array = [0; N];
+        self.fill(&mut array)?;
+        Ok(array)
+    }
+
+    fn fill(&mut self, buffer: &mut [u8]) -> Result<(), Fault> {
+        self.require(buffer.len() as u64)?;
+        self.0.read_exact(buffer).map_err(|cause| Fault(cause.to_string()))
+    }
+
+    fn require(&self, bytes: u64) -> Result<(), Fault> {
+        let left = self.0.limit();
+        ensure!(bytes <= left, "the file is truncated: expected {bytes} more bytes, found {left}");
+        Ok(())
+    }
+}
+
+/// The tensor's shape, if its record matches its declaration. Paddle's versions disagree on
+/// whether a scalar has rank 0 or 1, so there the declaration decides.
+fn agreed_shape(stored: &Fact, declared: &Fact) -> Option<Vec<usize>> {
+    let shape = stored.shape().filter(|_| stored.dtype == declared.dtype)?;
+    if [stored, declared].iter().all(|fact| matches!(fact.dims[..], [] | [Some(1)])) {
+        return declared.shape();
+    }
+    let mut pairs = declared.dims.iter().zip(&shape);
+    let fits =
+        declared.rank() == shape.len() && pairs.all(|(dim, size)| dim.is_none_or(|d| d == *size));
+    fits.then_some(shape)
+}

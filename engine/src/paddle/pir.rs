@@ -1,0 +1,336 @@
+//! Decodes PIR, the JSON program of Paddle 3.
+//!
+//! Its builtin ops only pack values into lists and unpack them, so they are resolved here: a value
+//! stands for a list of variables, and an operation's slots hold those lists.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::dtypes;
+use super::program::{Attribute, Declared, Format, Operation, Port, Program, Slot, VariableId};
+use super::program::{by_column, tensor_type};
+use crate::error::{Fault, bail, ensure};
+use crate::graph::Number;
+
+/// The text without its byte-order mark, if `bytes` begin as a JSON object does.
+pub(super) fn json_text(bytes: &[u8]) -> Option<&[u8]> {
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    match text.trim_ascii_start() {
+        // A ProgramDesc whose first block takes 123 bytes begins with a line feed and a brace.
+        [b'{', 0x08, ..] => None,
+        [b'{', ..] => Some(text),
+        _ => None,
+    }
+}
+
+pub(super) fn decode(json: &[u8]) -> Result<Program, Fault> {
+    let File { base_code, program } = serde_json::from_slice(json)
+        .map_err(|cause| Fault(format!("not a Paddle program, or a damaged one ({cause})")))?;
+    ensure!(base_code.magic == "pir", "not a Paddle program: its magic is not \"pir\"");
+    let mut decoder = Decoder {
+        program: Program::new(Format::Pir { version: base_code.version }),
+        values: HashMap::from([(ABSENT, Vec::new())]),
+        parameters: BTreeMap::new(),
+        fetches: Vec::new(),
+        pending: program.regions.into_iter().flat_map(|region| region.blocks).collect(),
+    };
+    ensure!(decoder.pending.len() == 1, "a program must have exactly one top block");
+    while let Some(block) = decoder.pending.pop_front() {
+        decoder.block(block)?;
+    }
+    let Decoder { program, parameters, fetches, .. } = decoder;
+    let parameters = parameters.into_values().collect();
+    Ok(Program { outputs: by_column(fetches), parameters, ..program })
+}
+
+/// The id of an operand or a result that is left out.
+const ABSENT: i64 = 0;
+
+struct Decoder {
+    program: Program,
+    values: HashMap<i64, Vec<VariableId>>,
+    parameters: BTreeMap<String, VariableId>,
+    fetches: Vec<(i64, Port)>,
+    pending: VecDeque<Block>,
+}
+
+impl Decoder {
+    fn block(&mut self, block: Block) -> Result<(), Fault> {
+        for argument in &block.args.0 {
+            self.declare(argument);
+        }
+        let mut operations = Vec::new();
+        for op in block.ops {
+            let place = op.name.clone();
+            operations.extend(self.op(op).map_err(|fault| fault.at(&place))?);
+        }
+        self.program.blocks.push(operations);
+        Ok(())
+    }
+
+    /// Gives an operation for an op that computes something, and takes note of any other.
+    fn op(&mut self, op: Op) -> Result<Option<Operation>, Fault> {
+        let operands = op.operands.iter().map(|&Operand { id }| {
+            let variables = self.values.get(&id).cloned();
+            variables.ok_or_else(|| Fault(format!("%{id} is read before it is defined")))
+        });
+        let operands = operands.collect::<Result<Vec<_>, _>>()?;
+        match (&*op.name, &operands[..], &op.results.0[..]) {
+            ("p", [], [result]) => self.parameter(&op, result)?,
+            ("1.data", [], [result]) => {
+                let name = op.text("name")?;
+                let variable = self.declare_named(name, result)?;
+                self.program.inputs.push(Port { name: name.into(), variable });
+            }
+            ("1.fetch", [operand], _) => {
+                let port = Port { name: op.text("name")?.into(), variable: single(operand)? };
+                self.fetches.push((op.integer("col")?, port));
+            }
+            ("0.combine", _, [list]) => {
+                let entries = operands.iter().map(|operand| single(operand));
+                self.bind(list, entries.collect::<Result<_, _>>()?);
+            }
+            ("0.split", [list], entries) if list.len() == entries.len() => {
+                entries.iter().zip(list).for_each(|(entry, &id)| self.bind(entry, vec![id]));
+            }
+            ("0.slice", [list], [entry]) => {
+                let index = op.integer("index")?;
+                let Some(&id) = list.get(index as usize) else { bail!("no entry {index}") };
+                self.bind(entry, vec![id]);
+            }
+            ("p" | "1.data" | "1.fetch" | "0.combine" | "0.split" | "0.slice", ..) => {
+                bail!("wrong number of operands or results")
+            }
+            _ => return Ok(Some(self.operation(op, operands))),
+        }
+        Ok(None)
+    }
+
+    fn operation(&mut self, op: Op, operands: Vec<Vec<VariableId>>) -> Operation {
+        self.pending.extend(op.regions.into_iter().flat_map(|region| region.blocks));
+        let slot = |variables| Slot { name: String::new(), variables };
+        Operation {
+            kind: match op.name.split_once('.') {
+                Some(("0", name)) => format!("builtin.{name}"),
+                Some(("1", name)) => name.to_owned(),
+                Some(("2", name)) => format!("cf.{name}"),
+                Some(("3", name)) => format!("custom_op.{name}"),
+                _ => op.name,
+            },
+            inputs: operands.into_iter().map(slot).collect(),
+            outputs: op.results.0.iter().map(|result| slot(self.declare(result))).collect(),
+            attributes: op.attributes.into_iter().map(|named| (named.name, named.value)).collect(),
+        }
+    }
+
+    fn parameter(&mut self, op: &Op, result: &Definition) -> Result<(), Fault> {
+        let [_, _, _, Named { value: Attribute::Text(name), .. }] = &op.attributes[..] else {
+            bail!("a parameter has no name")
+        };
+        if let Some(&same) = self.parameters.get(name) {
+            self.bind(result, vec![same]);
+            return Ok(());
+        }
+        let variable = self.declare_named(name, result)?;
+        let in_top_block = self.program.blocks.is_empty();
+        if in_top_block && !op.flags.transient {
+            self.parameters.insert(name.clone(), variable);
+        }
+        Ok(())
+    }
+
+    fn declare(&mut self, value: &Definition) -> Vec<VariableId> {
+        let declare =
+            |each: &Declared| self.program.declare(format!("%{}", value.id), each.clone());
+        let variables: Vec<_> = value.types.iter().map(declare).collect();
+        self.bind(value, variables.clone());
+        variables
+    }
+
+    fn declare_named(&mut self, name: &str, value: &Definition) -> Result<VariableId, Fault> {
+        let variable = single(&self.declare(value))?;
+        self.program.variables[variable.0].name = name.into();
+        Ok(variable)
+    }
+
+    fn bind(&mut self, value: &Definition, variables: Vec<VariableId>) {
+        if value.id != ABSENT {
+            self.values.insert(value.id, variables);
+        }
+    }
+}
+
+fn single(variables: &[VariableId]) -> Result<VariableId, Fault> {
+    let &[variable] = variables else { bail!("expected one tensor, not {}", variables.len()) };
+    Ok(variable)
+}
+
+#[derive(Deserialize)]
+struct File {
+    base_code: Header,
+    program: Module,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    magic: String,
+    version: u64,
+}
+
+#[derive(Deserialize)]
+struct Module {
+    regions: Vec<Region>,
+}
+
+#[derive(Deserialize)]
+struct Region {
+    blocks: Vec<Block>,
+}
+
+#[derive(Deserialize)]
+struct Block {
+    #[serde(default)]
+    args: Definitions,
+    ops: Vec<Op>,
+}
+
+#[derive(Deserialize)]
+struct Op {
+    #[serde(rename = "#")]
+    name: String,
+    #[serde(rename = "I", default)]
+    operands: Vec<Operand>,
+    #[serde(rename = "O", default)]
+    results: Definitions,
+    #[serde(rename = "A", default)]
+    attributes: Vec<Named>,
+    #[serde(rename = "OA", default)]
+    flags: Flags,
+    #[serde(default)]
+    regions: Vec<Region>,
+}
+
+impl Op {
+    fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|named| named.name == name).map(|named| &named.value)
+    }
+
+    fn text(&self, name: &str) -> Result<&str, Fault> {
+        let Some(Attribute::Text(text)) = self.attribute(name) else { bail!("no text {name}") };
+        Ok(text)
+    }
+
+    fn integer(&self, name: &str) -> Result<i64, Fault> {
+        if let Some(Attribute::Numbers(numbers)) = self.attribute(name)
+            && let [Number::Integer(integer)] = numbers[..]
+        {
+            return Ok(integer);
+        }
+        bail!("no integer {name}")
+    }
+}
+
+#[derive(Deserialize)]
+struct Operand {
+    #[serde(rename = "%")]
+    id: i64,
+}
+
+// What follows has too many forms for a derived decoder. Each piece passes through a `Value`,
+// which is dropped at once: a whole program of them would take many times the file's size.
+
+/// A parameter's flags. A program that is not for training has none, and stores every parameter.
+#[derive(Default, Deserialize)]
+#[serde(from = "Value")]
+struct Flags {
+    transient: bool,
+}
+
+impl From<Value> for Flags {
+    fn from(json: Value) -> Self {
+        Self { transient: json[0] == 0 }
+    }
+}
+
+/// An op's results or a block's arguments.
+#[derive(Default, Deserialize)]
+#[serde(from = "Value")]
+struct Definitions(Vec<Definition>);
+
+struct Definition {
+    id: i64,
+    /// One for a tensor, and one for each entry of a list.
+    types: Vec<Declared>,
+}
+
+impl From<Value> for Definitions {
+    fn from(json: Value) -> Self {
+        let definition = |json: &Value| {
+            let id = json["%"].as_i64().or(json["#"].as_i64()).unwrap_or(ABSENT);
+            let types = match json["TT"]["#"].as_str() {
+                Some("NULL") | None => Vec::new(),
+                Some("0.t_vec") => entries(&json["TT"]["D"]).iter().map(declared).collect(),
+                Some(_) => vec![declared(&json["TT"])],
+            };
+            Definition { id, types }
+        };
+        Self(entries(&json).iter().map(definition).collect())
+    }
+}
+
+fn declared(json: &Value) -> Declared {
+    let (dtype, dims) = (json["D"][0]["#"].as_str(), entries(&json["D"][1]));
+    match (json["#"].as_str(), dtype, dims.iter().map(Value::as_i64).collect::<Option<Vec<_>>>()) {
+        (Some("0.t_dtensor"), Some(dtype), Some(dims)) => {
+            tensor_type(dtypes::from_text(dtype), &dims)
+        }
+        _ => Err(format!("type {}", json["#"])),
+    }
+}
+
+/// An attribute. Those of a parameter are bare values, with no name.
+#[derive(Deserialize)]
+#[serde(from = "Value")]
+struct Named {
+    name: String,
+    value: Attribute,
+}
+
+impl From<Value> for Named {
+    fn from(json: Value) -> Self {
+        let value = json.get("AT").unwrap_or(&json);
+        let value = match untagged(value) {
+            Value::String(text) => Some(Attribute::Text(text.clone())),
+            Value::Array(list) => {
+                list.iter().map(number).collect::<Option<_>>().map(Attribute::Numbers)
+            }
+            _ => number(value).map(|number| Attribute::Numbers(vec![number])),
+        };
+        let name = json["N"].as_str().unwrap_or_default().into();
+        Self { name, value: value.unwrap_or(Attribute::Opaque) }
+    }
+}
+
+fn number(json: &Value) -> Option<Number> {
+    match untagged(json) {
+        &Value::Bool(flag) => Some(Number::Integer(flag.into())),
+        Value::Number(n) => n.as_i64().map(Number::Integer).or(n.as_f64().map(Number::Real)),
+        // JSON has no NaN or infinity, so they are spelled out.
+        _ => json["VD"].as_str()?.parse().ok().map(Number::Real),
+    }
+}
+
+fn untagged(json: &Value) -> &Value {
+    match json["#"].as_str() {
+        Some("1.a_scalar") => &json["D"][1],
+        Some(_) => &json["D"],
+        None => json,
+    }
+}
+
+/// A list's entries, or anything else as a list of one.
+fn entries(json: &Value) -> &[Value] {
+    json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice)
+}

@@ -1,0 +1,147 @@
+//! The one view of a program that both formats decode to.
+
+use std::fmt;
+use std::ops::Index;
+
+use crate::dtype::DType;
+use crate::graph::{Fact, Number};
+
+pub(super) struct Program {
+    pub format: Format,
+    pub variables: Vec<Variable>,
+    /// The main block, then those that control flow owns.
+    pub blocks: Vec<Vec<Operation>>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    /// The variables that have a stored value, in the order of a combined file: by name.
+    pub parameters: Vec<VariableId>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Format {
+    /// The version is `major * 10^6 + minor * 10^3 + patch`, or 0 if the exporter gave none.
+    ProgramDesc {
+        version: i64,
+    },
+    Pir {
+        version: u64,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct VariableId(pub usize);
+
+/// A place for a value. Unlike the graph's values, it can be written more than once.
+pub(super) struct Variable {
+    pub name: String,
+    pub declared: Declared,
+}
+
+/// A variable's type, or else a description of one that the graph lacks, such as `bfloat16`.
+pub(super) type Declared = Result<Fact, String>;
+
+pub(super) struct Port {
+    pub name: String,
+    pub variable: VariableId,
+}
+
+pub(super) struct Operation {
+    pub kind: String,
+    pub inputs: Vec<Slot>,
+    pub outputs: Vec<Slot>,
+    pub attributes: Vec<(String, Attribute)>,
+}
+
+/// An operand or a result: no variable if it is absent, and several if it is a list.
+pub(super) struct Slot {
+    /// Empty in PIR, which goes by position.
+    pub name: String,
+    pub variables: Vec<VariableId>,
+}
+
+/// Widths vary between formats and versions, so attributes are kept by value alone.
+pub(super) enum Attribute {
+    /// A number, a boolean or a list of them.
+    Numbers(Vec<Number>),
+    Text(String),
+    /// Of a type that no lowering reads.
+    Opaque,
+}
+
+impl Program {
+    pub fn new(format: Format) -> Self {
+        Self {
+            format,
+            variables: Vec::new(),
+            blocks: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            parameters: Vec::new(),
+        }
+    }
+
+    pub fn declare(&mut self, name: String, declared: Declared) -> VariableId {
+        self.variables.push(Variable { name, declared });
+        VariableId(self.variables.len() - 1)
+    }
+
+    pub fn main_block(&self) -> &[Operation] {
+        self.blocks.first().map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Index<VariableId> for Program {
+    type Output = Variable;
+
+    fn index(&self, id: VariableId) -> &Variable {
+        &self.variables[id.0]
+    }
+}
+
+impl Operation {
+    /// What the op is there to compute, as opposed to what it saves for its gradient.
+    pub fn results(&self) -> &[VariableId] {
+        let named = self.outputs.iter().find(|slot| matches!(&*slot.name, "Out" | "Output" | "Y"));
+        named.or(self.outputs.first()).map_or(&[], |slot| &slot.variables)
+    }
+}
+
+/// The type of a dense tensor. A negative dimension is unknown.
+pub(super) fn tensor_type(dtype: Result<DType, String>, dims: &[i64]) -> Declared {
+    if dims.len() > Fact::MAX_RANK {
+        return Err(format!("a tensor of rank {}", dims.len()));
+    }
+    Ok(Fact::new(dtype?, dims.iter().map(|&dim| dim.try_into().ok()).collect::<Vec<_>>()))
+}
+
+/// Puts outputs or inputs in the order of their `col` attributes.
+pub(super) fn by_column(mut ports: Vec<(i64, Port)>) -> Vec<Port> {
+    ports.sort_by_key(|&(column, _)| column);
+    ports.into_iter().map(|(_, port)| port).collect()
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::ProgramDesc { version: ..=0 } => write!(f, "ProgramDesc"),
+            Self::ProgramDesc { version } => {
+                let [major, minor, patch] = [1_000_000, 1000, 1].map(|unit| version / unit % 1000);
+                write!(f, "ProgramDesc (Paddle {major}.{minor}.{patch})")
+            }
+            Self::Pir { version } => write!(f, "PIR JSON version {version}"),
+        }
+    }
+}
+
+impl fmt::Display for Attribute {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Numbers(numbers) => match &numbers[..] {
+                [one] => write!(f, "{}", one.real()),
+                all => write!(f, "{:?}", all.iter().map(|n| n.real()).collect::<Vec<_>>()),
+            },
+            Self::Text(text) => write!(f, "{text:?}"),
+            Self::Opaque => write!(f, "..."),
+        }
+    }
+}
