@@ -1,13 +1,36 @@
-//! Loads and runs exported PaddlePaddle models.
+//! Loads and runs exported PaddlePaddle models, with no Paddle installed.
+//!
+//! ```
+//! use sampan_engine::{Engine, EngineOptions, LoadOptions, Tensor};
+//!
+//! let engine = Engine::new(&EngineOptions::default())?;
+//! let model = engine.load("tests/fixtures/detector", &LoadOptions::default())?;
+//! let image = Tensor::new([1, 3, 32, 48], vec![0.5_f32; 3 * 32 * 48])?;
+//! let outputs = model.run(&[("x", image)])?;
+//! assert_eq!(outputs[0].shape(), [1, 1, 32, 48]);
+//! # Ok::<(), sampan_engine::Error>(())
+//! ```
 
+mod cache;
+mod cpu;
 mod dtype;
 mod error;
 mod graph;
+mod model;
+mod options;
+mod passes;
+mod plan;
+mod reference;
+mod signature;
 mod tensor;
 
+pub use cache::CacheStats;
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};
 pub use half::f16;
+pub use model::Model;
+pub use options::{EngineOptions, LoadOptions};
+pub use signature::TensorSpec;
 pub use tensor::Tensor;
 
 #[cfg(target_endian = "big")]

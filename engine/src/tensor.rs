@@ -1,6 +1,7 @@
 //! Dense, row-major tensors in host memory.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::dtype::{DType, Element};
@@ -109,17 +110,16 @@ impl Tensor {
 
     /// Copies the elements first, unless they are this crate's own and not shared.
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        if Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut).is_none() {
-            let bytes = self.as_bytes().len();
-            let mut copy = Words { words: vec![0; bytes.div_ceil(8)], bytes };
-            copy.bytes_mut().expect("words are writable").copy_from_slice(self.as_bytes());
-            self.storage = Arc::new(copy);
-        }
-        Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut).expect("it was just copied")
+        unshare(&mut self.storage)
     }
 
     pub(crate) fn view(&self) -> View<'_> {
         View { dtype: self.dtype, shape: &self.shape, bytes: self.as_bytes() }
+    }
+
+    pub(crate) fn view_mut(&mut self) -> ViewMut<'_> {
+        let bytes = unshare(&mut self.storage);
+        ViewMut { dtype: self.dtype, shape: &self.shape, bytes }
     }
 }
 
@@ -144,6 +144,13 @@ pub(crate) struct View<'a> {
     pub bytes: &'a [u8],
 }
 
+/// Room for a tensor. What it holds beforehand is arbitrary.
+pub(crate) struct ViewMut<'a> {
+    pub dtype: DType,
+    pub shape: &'a [usize],
+    pub bytes: &'a mut [u8],
+}
+
 /// The bytes that a tensor takes. Empty dimensions count as 1 in the overflow check, so that
 /// every partial product of an accepted shape is safe to compute, and so is a sum of a few.
 pub(crate) fn byte_size(dtype: DType, shape: &[usize]) -> Result<usize, Fault> {
@@ -153,6 +160,36 @@ pub(crate) fn byte_size(dtype: DType, shape: &[usize]) -> Result<usize, Fault> {
         Some(bytes) => Ok(if shape.contains(&0) { 0 } else { bytes }),
         None => Err(Fault(format!("shape {shape:?} is too large"))),
     }
+}
+
+/// Row-major strides, in elements.
+pub(crate) fn strides(shape: &[usize]) -> Vec<usize> {
+    (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
+}
+
+/// The strides with which a tensor of `shape` is read when it is broadcast to `rank` dimensions.
+pub(crate) fn broadcast_strides(shape: &[usize], rank: usize) -> Vec<usize> {
+    let own = strides(shape)
+        .into_iter()
+        .zip(shape)
+        .map(|(stride, &size)| stride * usize::from(size != 1));
+    std::iter::repeat_n(0, rank - shape.len()).chain(own).collect()
+}
+
+/// The element counts before, along and after a run of axes.
+pub(crate) fn split_shape(shape: &[usize], axes: Range<usize>) -> [usize; 3] {
+    [&shape[..axes.start], &shape[axes.clone()], &shape[axes.end..]]
+        .map(|part| part.iter().product())
+}
+
+fn unshare(storage: &mut Arc<dyn Storage>) -> &mut [u8] {
+    if Arc::get_mut(storage).and_then(Storage::bytes_mut).is_none() {
+        let bytes = storage.bytes().len();
+        let mut words = vec![0; bytes.div_ceil(8)];
+        bytemuck::cast_slice_mut(&mut words)[..bytes].copy_from_slice(storage.bytes());
+        *storage = Arc::new(Words { words, bytes });
+    }
+    Arc::get_mut(storage).and_then(Storage::bytes_mut).expect("it is ours alone by now")
 }
 
 fn invalid_input(fault: Fault) -> Error {

@@ -69,11 +69,7 @@ fn single(op: &Op, inputs: &[&Fact]) -> Result<Fact, Fault> {
             check_axis(x, axis)?;
             Ok(Fact::new(x.dtype, x.dims.clone()))
         }
-        (&Op::Gather { axis }, [x, indices]) => {
-            check_axis(x, axis)?;
-            ensure!(matches!(indices.dtype, DType::I32 | DType::I64), "indices are {indices}");
-            Ok(Fact::new(x.dtype, [&x.dims[..axis], &indices.dims, &x.dims[axis + 1..]].concat()))
-        }
+        (&Op::Gather { axis }, [x, indices]) => gather(x, indices, axis),
         (Op::Transpose { order }, [x]) => {
             ensure!(is_order(order, x.rank()), "{order:?} is no order of the axes of {x}");
             Ok(Fact::new(x.dtype, MatMul::arrange(order, &x.dims)))
@@ -230,6 +226,21 @@ fn reduced(x: &Fact, axes: &[usize], dtype: DType, needs_element: bool) -> Resul
         dims[axis] = Some(1);
     }
     Ok(Fact::new(dtype, dims))
+}
+
+fn gather(x: &Fact, indices: &Fact, axis: usize) -> Result<Fact, Fault> {
+    check_axis(x, axis)?;
+    ensure!(matches!(indices.dtype, DType::I32 | DType::I64), "indices are {indices}");
+    let picked = || {
+        let all = x.partial_integers().filter(|_| x.rank() == 1)?;
+        indices
+            .integers()?
+            .into_iter()
+            .map(|at| all.get(usize::try_from(at).ok()?).copied())
+            .collect()
+    };
+    let dims = [&x.dims[..axis], &indices.dims, &x.dims[axis + 1..]].concat();
+    Ok(Fact::new(x.dtype, dims).holding(picked()))
 }
 
 fn reshape(x: &Fact, shape: &Fact) -> Result<Fact, Fault> {

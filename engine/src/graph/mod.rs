@@ -17,7 +17,7 @@ pub(crate) use expr::{Binary, Expr, Number, Symbol, Term, Unary};
 pub(crate) use fact::{Content, Dim, Dims, Fact};
 pub(crate) use infer::{infer, slice_range};
 pub(crate) use op::{Conv, ConvTranspose, Fused, MatMul, Op, Pool, PoolKind, Reduction};
-pub(crate) use op::{Interpolation, Resize, Sampling};
+pub(crate) use op::{Extent, Interpolation, Resize, Sampling, adaptive_extents};
 pub(crate) use window::{Padding, Window};
 
 use crate::error::{Fault, bail};
@@ -104,7 +104,7 @@ impl Graph {
         self.value(tensor.into(), None)
     }
 
-    /// Sets the [`Node::origin`] of the nodes that are added from now on.
+    /// Sets the [`Node::origin`] of the nodes that are added or redefined from now on.
     pub fn set_origin(&mut self, origin: impl Into<Arc<str>>) {
         self.origin = origin.into();
     }
@@ -154,6 +154,17 @@ impl Graph {
     /// For a [`Graph::rewrite`] that has nothing to change in `node`.
     pub fn keep(&mut self, node: Node) -> Result<Vec<ValueId>, Fault> {
         self.add_many(node.op, &node.inputs)
+    }
+
+    /// Has the node at `position` compute the same outputs another way, from earlier values.
+    pub fn redefine(&mut self, position: usize, op: Op, inputs: Vec<ValueId>) -> Result<(), Fault> {
+        let facts = infer(&op, &inputs.iter().map(|&input| self.fact(input)).collect::<Vec<_>>())?;
+        let old = self.nodes[position].outputs.iter().map(|&output| self.fact(output));
+        assert!(old.map(|f| (f.dtype, f.rank())).eq(facts.iter().map(|f| (f.dtype, f.rank()))));
+        assert!(inputs.iter().all(|&input| self.producer(input) < Some(position)));
+        let node = &mut self.nodes[position];
+        (node.op, node.inputs, node.origin) = (op, inputs, self.origin.clone());
+        Ok(())
     }
 
     /// Takes a constant's elements out of the graph, so that they can be changed in place or

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Expr, Window};
+use crate::tensor::broadcast_strides;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Op {
@@ -51,6 +52,13 @@ pub(crate) enum Op {
     Shape,
 }
 
+impl Op {
+    /// Whether it can be the anchor of [`Op::Fused`].
+    pub fn takes_epilogue(&self) -> bool {
+        matches!(self, Self::MatMul(_) | Self::Conv(_) | Self::ConvTranspose(_))
+    }
+}
+
 /// Each operand is read as if transposed by its order; an empty one leaves it as it is.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct MatMul {
@@ -65,6 +73,15 @@ impl MatMul {
             [] => per_axis.to_vec(),
             _ => order.iter().map(|&axis| per_axis[axis]).collect(),
         }
+    }
+
+    /// Both operands' strides as the product sees them: at its rank, and 0 where they broadcast.
+    pub fn strides(&self, lhs: &[usize], rhs: &[usize]) -> [Vec<usize>; 2] {
+        let rank = lhs.len().max(rhs.len());
+        [(&self.lhs_order, lhs), (&self.rhs_order, rhs)].map(|(order, shape)| {
+            let own = Self::arrange(order, &broadcast_strides(shape, shape.len()));
+            [vec![0; rank - shape.len()], own].concat()
+        })
     }
 }
 
@@ -97,11 +114,38 @@ pub(crate) struct Fused {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Pool {
     pub kind: PoolKind,
+    /// Its dilation is 1.
     pub window: Window,
     /// Rounds the number of positions up, even where the last one then misses the input.
     pub ceil: bool,
     /// An average counts the padding too, up to as much after the input as there is before it.
     pub count_padding: bool,
+}
+
+/// What one output cell of a pooling covers along one axis.
+pub(crate) struct Extent {
+    pub cells: Range<usize>,
+    /// How many cells an average takes them for.
+    pub divisor: usize,
+}
+
+impl Pool {
+    pub fn extents(&self, axis: usize, input: usize, output: usize) -> Vec<Extent> {
+        let [before, _] = self.window.pads(axis, input);
+        let extent = |position: usize| {
+            let start = position * self.window.stride[axis];
+            let end = (start + self.window.size[axis]).min(input + 2 * before);
+            let [first, last] = [start, end].map(|padded| padded.saturating_sub(before).min(input));
+            let divisor = if self.count_padding { end.saturating_sub(start) } else { last - first };
+            Extent { cells: first..last, divisor }
+        };
+        (0..output).map(extent).collect()
+    }
+}
+
+pub(crate) fn adaptive_extents(input: usize, output: usize) -> Vec<Extent> {
+    let cells = |cell: usize| cell * input / output..((cell + 1) * input).div_ceil(output);
+    (0..output).map(cells).map(|cells| Extent { divisor: cells.len(), cells }).collect()
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

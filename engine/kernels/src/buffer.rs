@@ -1,0 +1,79 @@
+//! Memory straight from the system: aligned for any vector, and returned as soon as it is dropped.
+
+use std::io;
+use std::ops::{Deref, DerefMut};
+
+use memmap2::MmapMut;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Bytes that start on a page boundary. A page takes no memory until it is written.
+pub struct Buffer {
+    map: MmapMut,
+    start: usize,
+    len: usize,
+}
+
+impl Buffer {
+    /// `len` zeros.
+    pub fn zeroed(len: usize) -> io::Result<Self> {
+        if len < HUGE_PAGE {
+            return Ok(Self { map: MmapMut::map_anon(len.max(1))?, start: 0, len });
+        }
+        // Huge pages spare the TLB when weights and activations stream through.
+        let map = MmapMut::map_anon(len.saturating_add(HUGE_PAGE))?;
+        let start = map.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        // Only advice: a kernel without them refuses it, and nothing is lost but speed.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise_range(memmap2::Advice::HugePage, start, len / HUGE_PAGE * HUGE_PAGE);
+        Ok(Self { map, start, len })
+    }
+
+    pub(crate) fn of_floats(count: usize) -> io::Result<Self> {
+        Self::zeroed(count.saturating_mul(size_of::<f32>()))
+    }
+
+    pub(crate) fn floats(&self) -> &[f32] {
+        bytemuck::cast_slice(self)
+    }
+
+    pub(crate) fn floats_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(self)
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.map[self.start..][..self.len]
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.map[self.start..][..self.len]
+    }
+}
+
+/// A thread's working memory, which grows to what the largest task so far has needed.
+#[derive(Default)]
+pub struct Scratch(Option<Buffer>);
+
+impl Scratch {
+    /// Aligned runs of floats of the given lengths. What they hold is arbitrary.
+    pub(crate) fn split<const N: usize>(&mut self, lengths: [usize; N]) -> [&mut [f32]; N] {
+        let padded = |length: usize| length.next_multiple_of(16);
+        let total: usize = lengths.into_iter().map(padded).sum();
+        self.0.take_if(|buffer| buffer.floats().len() < total);
+        let grow = || Buffer::of_floats(total.next_power_of_two()).expect("no memory for scratch");
+        let mut rest = self.0.get_or_insert_with(grow).floats_mut();
+        // Debug builds expose a kernel that reads what it has not written.
+        if cfg!(debug_assertions) {
+            rest[..total].fill(f32::NAN);
+        }
+        lengths.map(|length| {
+            &mut rest.split_off_mut(..padded(length)).expect("it was counted")[..length]
+        })
+    }
+}

@@ -1,0 +1,283 @@
+//! The compute threads.
+//!
+//! A pool of `n` threads has `n` seats and `n - 1` workers. Whoever has work takes a seat, and
+//! computes on its own thread. Workers help only while seats are free, so `n` threads are busy at
+//! the most: a lone run gets every core, and `n` runs get one each.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{any, hint, io, ptr};
+
+use crate::buffer::Scratch;
+
+/// How long a worker watches for the next job before it parks. Waking it takes tens of
+/// microseconds, which is more than many steps do.
+const SPIN: Duration = Duration::from_micros(300);
+
+/// Threads that share the tasks of kernels.
+pub struct Pool {
+    shared: Arc<Shared>,
+    workers: Vec<JoinHandle<()>>,
+    free_seats: Mutex<Vec<(usize, Scratch)>>,
+    seat_freed: Condvar,
+}
+
+struct Shared {
+    seats: Vec<Seat>,
+    seated: AtomicUsize,
+    /// Changes whenever a job is posted.
+    postings: Padded<AtomicUsize>,
+    parked: Vec<AtomicBool>,
+    closed: AtomicBool,
+}
+
+#[repr(align(128))]
+struct Seat {
+    job: AtomicPtr<Job<'static>>,
+    /// Workers that may be looking at `job`. It lives until they have left.
+    visitors: AtomicUsize,
+    /// For each lane, the next task that nobody has taken.
+    cursors: Vec<Padded<AtomicUsize>>,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded<T>(T);
+
+/// Tasks are dealt into contiguous lanes, and a thread empties its own before it helps with the
+/// others. So it gets the same part of one tensor after another, which is still in its cache.
+struct Job<'a> {
+    tasks: usize,
+    lanes: usize,
+    body: &'a (dyn Fn(usize, &mut Scratch) + Sync),
+    panic: Mutex<Option<Box<dyn any::Any + Send>>>,
+}
+
+/// A seat in a [`Pool`], with the workers that are free to help.
+pub struct Team<'p> {
+    pool: &'p Pool,
+    seat: usize,
+    scratch: Scratch,
+}
+
+impl Pool {
+    /// Starts `threads - 1` workers.
+    pub fn new(threads: usize) -> io::Result<Self> {
+        assert!(threads > 0);
+        let seat = |_| Seat {
+            job: AtomicPtr::default(),
+            visitors: AtomicUsize::new(0),
+            cursors: (0..threads).map(|_| Padded::default()).collect(),
+        };
+        let shared = Arc::new(Shared {
+            seats: (0..threads).map(seat).collect(),
+            seated: AtomicUsize::new(0),
+            postings: Padded::default(),
+            parked: (1..threads).map(|_| AtomicBool::new(false)).collect(),
+            closed: AtomicBool::new(false),
+        });
+        let free_seats =
+            Mutex::new((0..threads).rev().map(|seat| (seat, Scratch::default())).collect());
+        let mut pool = Self { shared, workers: Vec::new(), free_seats, seat_freed: Condvar::new() };
+        for worker in 0..threads - 1 {
+            let (shared, name) = (pool.shared.clone(), format!("sampan-cpu-{}", worker + 1));
+            pool.workers
+                .push(thread::Builder::new().name(name).spawn(move || shared.work(worker))?);
+        }
+        Ok(pool)
+    }
+
+    /// The most threads that compute at once.
+    pub fn threads(&self) -> usize {
+        self.shared.seats.len()
+    }
+
+    /// Takes a seat, and waits for one if none is free.
+    pub fn enter(&self) -> Team<'_> {
+        let free = self.free_seats.lock().unwrap_or_else(PoisonError::into_inner);
+        let free = self.seat_freed.wait_while(free, |free| free.is_empty());
+        let (seat, scratch) =
+            free.unwrap_or_else(PoisonError::into_inner).pop().expect("one is free");
+        self.shared.seated.fetch_add(1, Relaxed);
+        Team { pool: self, seat, scratch }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.shared.closed.store(true, SeqCst);
+        for worker in self.workers.drain(..) {
+            worker.thread().unpark();
+            // A worker catches its tasks' panics, so there is none to pass on.
+            let _ = worker.join();
+        }
+    }
+}
+
+impl Team<'_> {
+    /// Calls `body` once for each of `0..tasks`, in any order and on any thread. A panic in one
+    /// call is raised again here, once no call is under way.
+    pub(crate) fn run(&mut self, tasks: usize, body: impl Fn(usize, &mut Scratch) + Sync) {
+        let shared = &*self.pool.shared;
+        let helpers = shared.helpers().min(tasks.saturating_sub(1));
+        if helpers == 0 {
+            return (0..tasks).for_each(|task| body(task, &mut self.scratch));
+        }
+        let seat = &shared.seats[self.seat];
+        let job = Job { tasks, lanes: helpers + 1, body: &body, panic: Mutex::new(None) };
+        for lane in 0..job.lanes {
+            seat.cursors[lane].0.store(job.lane_start(lane), Relaxed);
+        }
+        seat.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
+        shared.postings.0.fetch_add(1, SeqCst);
+        for (parked, worker) in shared.parked.iter().zip(&self.pool.workers).take(shared.helpers())
+        {
+            if parked.load(SeqCst) {
+                worker.thread().unpark();
+            }
+        }
+
+        job.drain(seat, 0, &mut self.scratch);
+        seat.job.store(ptr::null_mut(), SeqCst);
+        let mut spins = 0;
+        while seat.visitors.load(SeqCst) > 0 {
+            relax(&mut spins);
+        }
+        if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            panic::resume_unwind(payload);
+        }
+    }
+}
+
+impl Drop for Team<'_> {
+    fn drop(&mut self) {
+        self.pool.shared.seated.fetch_sub(1, Relaxed);
+        let mut free = self.pool.free_seats.lock().unwrap_or_else(PoisonError::into_inner);
+        free.push((self.seat, std::mem::take(&mut self.scratch)));
+        drop(free);
+        self.pool.seat_freed.notify_one();
+    }
+}
+
+impl Shared {
+    /// How many workers may compute now.
+    fn helpers(&self) -> usize {
+        self.seats.len() - self.seated.load(Relaxed).max(1)
+    }
+
+    fn work(&self, worker: usize) {
+        let mut scratch = Scratch::default();
+        while !self.closed.load(SeqCst) {
+            let seen = self.postings.0.load(SeqCst);
+            let mut helped = false;
+            // Each worker starts at another seat, which spreads them over the runs.
+            for seat in self.seats.iter().cycle().skip(worker).take(self.seats.len()) {
+                if worker < self.helpers() {
+                    seat.visit(worker + 1, &mut scratch);
+                    helped = true;
+                }
+            }
+
+            let (start, mut spins) = (Instant::now(), 0);
+            let idle = || self.postings.0.load(SeqCst) == seen;
+            while helped && idle() && (spins % 64 != 0 || start.elapsed() < SPIN) {
+                relax(&mut spins);
+            }
+            self.parked[worker].store(true, SeqCst);
+            if idle() || worker >= self.helpers() {
+                thread::park();
+            }
+            self.parked[worker].store(false, SeqCst);
+        }
+    }
+}
+
+impl Seat {
+    fn visit(&self, lane: usize, scratch: &mut Scratch) {
+        if self.job.load(Relaxed).is_null() {
+            return;
+        }
+        self.visitors.fetch_add(1, SeqCst);
+        // SAFETY: the job's owner clears the pointer and then waits until it has no visitors, and
+        // cannot unwind in between. As all four accesses are `SeqCst`, either this load sees null
+        // or the owner sees this visit, and keeps the job and all it borrows alive until it ends.
+        if let Some(job) = unsafe { self.job.load(SeqCst).as_ref() } {
+            job.drain(self, lane, scratch);
+        }
+        self.visitors.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Job<'_> {
+    fn lane_start(&self, lane: usize) -> usize {
+        self.tasks * lane / self.lanes
+    }
+
+    /// Never unwinds.
+    fn drain(&self, seat: &Seat, own_lane: usize, scratch: &mut Scratch) {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+            for lane in (own_lane..own_lane + self.lanes).map(|lane| lane % self.lanes) {
+                let (cursor, end) = (&seat.cursors[lane].0, self.lane_start(lane + 1));
+                while cursor.load(Relaxed) < end {
+                    let task = cursor.fetch_add(1, Relaxed);
+                    if task < end {
+                        (self.body)(task, scratch);
+                    }
+                }
+            }
+        }));
+        if let Err(payload) = outcome {
+            self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
+        }
+    }
+}
+
+/// Now and then gives up the core, in case the thread that is awaited needs it.
+fn relax(spins: &mut u64) {
+    *spins += 1;
+    if spins.is_multiple_of(256) { thread::yield_now() } else { hint::spin_loop() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_task_runs_once_whoever_else_is_seated() {
+        let pool = Pool::new(4).unwrap();
+        let client = || {
+            for tasks in (0..200).map(|round| round % 23) {
+                let runs: Vec<_> = (0..tasks).map(|_| AtomicUsize::new(0)).collect();
+                pool.enter().run(tasks, |task, _| _ = runs[task].fetch_add(1, Relaxed));
+                assert!(runs.iter().all(|runs| runs.load(Relaxed) == 1));
+            }
+        };
+        for clients in [1, 2, 7] {
+            thread::scope(|scope| (0..clients).for_each(|_| _ = scope.spawn(client)));
+        }
+    }
+
+    #[test]
+    fn a_lone_run_gets_every_thread() {
+        // Each task waits for the others, so this ends only if three threads take one each.
+        let all = std::sync::Barrier::new(3);
+        let leaders = AtomicUsize::new(0);
+        let pool = Pool::new(3).unwrap();
+        pool.enter().run(3, |_, _| _ = leaders.fetch_add(all.wait().is_leader().into(), Relaxed));
+        assert_eq!(leaders.into_inner(), 1);
+    }
+
+    #[test]
+    fn a_panic_reaches_the_caller_and_the_pool_goes_on() {
+        let pool = Pool::new(3).unwrap();
+        let failing = AssertUnwindSafe(|| pool.enter().run(9, |task, _| assert_ne!(task, 8)));
+        assert!(panic::catch_unwind(failing).is_err());
+        let sum = AtomicUsize::new(0);
+        pool.enter().run(9, |task, _| _ = sum.fetch_add(task, Relaxed));
+        assert_eq!(sum.into_inner(), 36);
+    }
+}

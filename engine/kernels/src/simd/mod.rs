@@ -1,0 +1,247 @@
+//! One small vector interface, so that each kernel is written once for every instruction set.
+//!
+//! A value of a type that implements [`Simd`] exists only once the processor is known to have its
+//! instructions, which makes the arithmetic safe. Those instructions are only emitted inside
+//! [`Simd::run`], so **everything that it calls must be `#[inline(always)]`**, and must not be a
+//! closure or an iterator adapter: a missed inline is still correct, but many times slower.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod portable;
+
+/// An instruction set that this processor has.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Isa(Kind);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Kind {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon),
+    Portable(portable::Portable),
+}
+
+impl Isa {
+    /// All that this processor has, the widest first. The last is the portable one.
+    pub fn available() -> Vec<Self> {
+        let kinds = [
+            #[cfg(target_arch = "x86_64")]
+            avx512::Avx512::detect().map(Kind::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            avx2::Avx2::detect().map(Kind::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            neon::Neon::detect().map(Kind::Neon),
+            Some(Kind::Portable(portable::Portable)),
+        ];
+        kinds.into_iter().flatten().map(Self).collect()
+    }
+
+    /// `avx512`, `avx2`, `neon` or `portable`.
+    pub fn name(self) -> &'static str {
+        self.run(Describe).name
+    }
+
+    pub(crate) fn lanes(self) -> usize {
+        self.run(Describe).lanes
+    }
+
+    pub(crate) fn registers(self) -> usize {
+        self.run(Describe).registers
+    }
+
+    #[inline]
+    pub(crate) fn run<K: Vectorized>(self, kernel: K) -> K::Output {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512(simd) => simd.run(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx2(simd) => simd.run(kernel),
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon(simd) => simd.run(kernel),
+            Kind::Portable(simd) => simd.run(kernel),
+        }
+    }
+}
+
+/// Work that is generic over the instruction set: a closure, had closures type parameters.
+pub(crate) trait Vectorized {
+    type Output;
+
+    fn run<S: Simd>(self, simd: S) -> Self::Output;
+}
+
+struct Describe;
+
+struct Description {
+    name: &'static str,
+    lanes: usize,
+    registers: usize,
+}
+
+impl Vectorized for Describe {
+    type Output = Description;
+
+    fn run<S: Simd>(self, _: S) -> Description {
+        Description { name: S::NAME, lanes: S::LANES, registers: S::REGISTERS }
+    }
+}
+
+/// The most lanes that any instruction set has.
+pub(crate) const MAX_LANES: usize = 16;
+
+pub(crate) trait Simd: Copy {
+    const NAME: &'static str;
+    const LANES: usize;
+    const REGISTERS: usize;
+
+    /// `LANES` floats.
+    type Vector: Copy;
+
+    /// Calls `kernel` in a function of its own that may use this instruction set.
+    fn run<K: Vectorized>(self, kernel: K) -> K::Output;
+
+    fn splat(self, x: f32) -> Self::Vector;
+
+    /// # Safety
+    /// `from` must be valid for reading `LANES` floats.
+    unsafe fn load(self, from: *const f32) -> Self::Vector;
+
+    /// # Safety
+    /// `to` must be valid for writing `LANES` floats.
+    unsafe fn store(self, to: *mut f32, v: Self::Vector);
+
+    /// The other lanes are 0.
+    ///
+    /// # Safety
+    /// `count` must be at most `LANES`, and `from` valid for reading that many floats.
+    #[inline(always)]
+    unsafe fn load_first(self, from: *const f32, count: usize) -> Self::Vector {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: `from` has `count` floats, and `lanes` has room for them and for a vector.
+        unsafe {
+            if count == Self::LANES {
+                return self.load(from);
+            }
+            from.copy_to_nonoverlapping(lanes.as_mut_ptr(), count);
+            self.load(lanes.as_ptr())
+        }
+    }
+
+    /// # Safety
+    /// `count` must be at most `LANES`, and `to` valid for writing that many floats.
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize, v: Self::Vector) {
+        // SAFETY: `to` has room for `count` floats, and there are that many lanes.
+        unsafe {
+            if count == Self::LANES {
+                return self.store(to, v);
+            }
+            to.copy_from_nonoverlapping(self.lanes(v).as_ptr(), count);
+        }
+    }
+
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn div(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a * b + c`, rounded once where the processor can.
+    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+    /// `if a < b { a } else { b }`.
+    fn min(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `if a > b { a } else { b }`.
+    fn max(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn abs(self, a: Self::Vector) -> Self::Vector;
+    fn sqrt(self, a: Self::Vector) -> Self::Vector;
+    /// `if a < b { yes } else { no }`.
+    fn if_less(
+        self,
+        a: Self::Vector,
+        b: Self::Vector,
+        yes: Self::Vector,
+        no: Self::Vector,
+    ) -> Self::Vector;
+    /// `if a == b { yes } else { no }`.
+    fn if_equal(
+        self,
+        a: Self::Vector,
+        b: Self::Vector,
+        yes: Self::Vector,
+        no: Self::Vector,
+    ) -> Self::Vector;
+    /// Shifts each lane's bits left by 23, so that its lowest become an exponent.
+    fn into_exponent(self, a: Self::Vector) -> Self::Vector;
+
+    /// A hint that the line at `address`, which may be anything, is needed before long.
+    #[inline(always)]
+    fn prefetch(self, address: *const f32) {
+        let _ = address;
+    }
+
+    /// The first floats of `from`, up to `LANES` of them; the other lanes are 0.
+    #[inline(always)]
+    fn read(self, from: &[f32]) -> Self::Vector {
+        // SAFETY: neither load goes past the end of the slice.
+        unsafe {
+            if from.len() >= Self::LANES {
+                self.load(from.as_ptr())
+            } else {
+                self.load_first(from.as_ptr(), from.len())
+            }
+        }
+    }
+
+    /// Sets the first floats of `to`, up to `LANES` of them.
+    #[inline(always)]
+    fn write(self, to: &mut [f32], v: Self::Vector) {
+        // SAFETY: neither store goes past the end of the slice.
+        unsafe {
+            if to.len() >= Self::LANES {
+                self.store(to.as_mut_ptr(), v)
+            } else {
+                self.store_first(to.as_mut_ptr(), to.len(), v)
+            }
+        }
+    }
+
+    /// The lanes, followed by zeros.
+    #[inline(always)]
+    fn lanes(self, v: Self::Vector) -> [f32; MAX_LANES] {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: no vector is longer than the array.
+        unsafe { self.store(lanes.as_mut_ptr(), v) };
+        lanes
+    }
+
+    /// Combines the lanes pairwise, in a fixed order.
+    #[inline(always)]
+    fn reduce(self, v: Self::Vector, combine: impl Fn(f32, f32) -> f32) -> f32 {
+        let (mut lanes, mut half) = (self.lanes(v), Self::LANES / 2);
+        while half > 0 {
+            for lane in 0..half {
+                lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+            }
+            half /= 2;
+        }
+        lanes[0]
+    }
+}
+
+/// Implements methods of [`Simd`] that take and give vectors, each as an expression of intrinsics.
+macro_rules! vector_methods {
+    ($($name:ident($($argument:ident),+) = $body:expr;)+) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: Self::Vector),+) -> Self::Vector {
+            // SAFETY: `self` exists, so the processor has these instructions.
+            unsafe { $body }
+        }
+    )+};
+}
+
+use vector_methods;

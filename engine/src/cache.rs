@@ -1,0 +1,281 @@
+//! The primitive cache: for each model, what was built for its most recently used input shapes.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use lru::LruCache;
+
+use crate::error::Fault;
+
+/// How full a cache is, and how it has fared.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheStats {
+    /// Plans held: one for each set of input shapes.
+    pub plans: usize,
+    /// Primitives held. Each plan has one for every node of its model's optimised graph.
+    pub primitives: usize,
+    /// Bytes that the plans and primitives take. Weights and arenas are not theirs.
+    pub bytes: usize,
+    /// Runs that found their plan.
+    pub hits: u64,
+    /// Runs that had to build it.
+    pub misses: u64,
+    /// Plans dropped to stay within a limit.
+    pub evictions: u64,
+}
+
+/// What an entry counts for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Weight {
+    pub primitives: usize,
+    pub bytes: usize,
+}
+
+/// The dimensions of all of a model's inputs, one after another. Their ranks are fixed.
+type Key = Vec<usize>;
+
+pub(crate) struct Cache<T> {
+    byte_limit: usize,
+    state: Mutex<State<T>>,
+}
+
+/// One model's part of a [`Cache`]. Dropping it takes the model's entries out.
+pub(crate) struct Shelf<T> {
+    cache: Arc<Cache<T>>,
+    id: u64,
+}
+
+struct State<T> {
+    shelves: HashMap<u64, Contents<T>>,
+    /// Ticks on every use, which orders entries across shelves, and names new shelves.
+    clock: u64,
+}
+
+struct Contents<T> {
+    entries: LruCache<Key, Entry<T>>,
+    building: HashMap<Key, Arc<Build<T>>>,
+    capacity: usize,
+    stats: CacheStats,
+}
+
+type Build<T> = OnceLock<Result<(Arc<T>, Weight), Fault>>;
+
+struct Entry<T> {
+    value: Arc<T>,
+    weight: Weight,
+    last_use: u64,
+}
+
+impl<T> Cache<T> {
+    pub fn new(byte_limit: usize) -> Arc<Self> {
+        Arc::new(Self {
+            byte_limit,
+            state: Mutex::new(State { shelves: HashMap::new(), clock: 0 }),
+        })
+    }
+
+    /// Room for `capacity` entries, or for any number if that is 0.
+    pub fn shelf(self: &Arc<Self>, capacity: usize) -> Shelf<T> {
+        let mut state = self.lock();
+        let id = state.tick();
+        let contents = Contents {
+            entries: LruCache::unbounded(),
+            building: HashMap::new(),
+            capacity: if capacity == 0 { usize::MAX } else { capacity },
+            stats: CacheStats::default(),
+        };
+        state.shelves.insert(id, contents);
+        Shelf { cache: self.clone(), id }
+    }
+
+    /// The sum over the shelves that exist.
+    pub fn stats(&self) -> CacheStats {
+        let mut sum = CacheStats::default();
+        for Contents { stats, .. } in self.lock().shelves.values() {
+            sum.plans += stats.plans;
+            sum.primitives += stats.primitives;
+            sum.bytes += stats.bytes;
+            sum.hits += stats.hits;
+            sum.misses += stats.misses;
+            sum.evictions += stats.evictions;
+        }
+        sum
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<T>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T> Shelf<T> {
+    /// Builds outside the lock, and once for all who miss the same key meanwhile. A failure is
+    /// not kept, and neither is an entry that alone is over the byte limit.
+    pub fn get_or_build(
+        &self,
+        key: &[usize],
+        build: impl FnOnce() -> Result<(T, Weight), Fault>,
+    ) -> Result<Arc<T>, Fault> {
+        let pending = {
+            let mut state = self.cache.lock();
+            let (now, shelf) = (state.tick(), state.shelf(self.id));
+            if let Some(entry) = shelf.entries.get_mut(key) {
+                entry.last_use = now;
+                shelf.stats.hits += 1;
+                return Ok(entry.value.clone());
+            }
+            shelf.building.entry(key.to_vec()).or_default().clone()
+        };
+        let mut built_here = false;
+        let outcome = pending.get_or_init(|| {
+            built_here = true;
+            build().map(|(value, weight)| (Arc::new(value), weight))
+        });
+
+        let mut state = self.cache.lock();
+        let (last_use, shelf) = (state.tick(), state.shelf(self.id));
+        if built_here {
+            shelf.building.remove(key);
+        }
+        let (value, mut weight) = outcome.clone()?;
+        if !built_here {
+            shelf.stats.hits += 1;
+            return Ok(value);
+        }
+        shelf.stats.misses += 1;
+        weight.bytes += size_of::<(Key, Entry<T>, T)>() + size_of_val(key);
+        if weight.bytes <= self.cache.byte_limit {
+            shelf.insert(key.to_vec(), Entry { value: value.clone(), weight, last_use });
+            state.shrink_to(self.cache.byte_limit);
+        }
+        Ok(value)
+    }
+
+    pub fn stats(&self) -> CacheStats {
+        self.cache.lock().shelf(self.id).stats
+    }
+}
+
+impl<T> Drop for Shelf<T> {
+    fn drop(&mut self) {
+        // Named, so that the entries are freed after the lock is.
+        let _contents = self.cache.lock().shelves.remove(&self.id);
+    }
+}
+
+impl<T> State<T> {
+    fn tick(&mut self) -> u64 {
+        self.clock += 1;
+        self.clock
+    }
+
+    fn shelf(&mut self, id: u64) -> &mut Contents<T> {
+        self.shelves.get_mut(&id).expect("a shelf is listed until it is dropped")
+    }
+
+    fn shrink_to(&mut self, limit: usize) {
+        while self.shelves.values().map(|shelf| shelf.stats.bytes).sum::<usize>() > limit {
+            let oldest = |shelf: &&mut Contents<T>| {
+                shelf.entries.peek_lru().map_or(u64::MAX, |(_, entry)| entry.last_use)
+            };
+            self.shelves
+                .values_mut()
+                .min_by_key(oldest)
+                .expect("some shelf holds the bytes")
+                .evict();
+        }
+    }
+}
+
+impl<T> Contents<T> {
+    fn insert(&mut self, key: Key, entry: Entry<T>) {
+        if self.entries.len() == self.capacity {
+            self.evict();
+        }
+        self.stats.plans += 1;
+        self.stats.primitives += entry.weight.primitives;
+        self.stats.bytes += entry.weight.bytes;
+        self.entries.put(key, entry);
+    }
+
+    fn evict(&mut self) {
+        if let Some((_, Entry { weight, .. })) = self.entries.pop_lru() {
+            self.stats.plans -= 1;
+            self.stats.primitives -= weight.primitives;
+            self.stats.bytes -= weight.bytes;
+            self.stats.evictions += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::thread;
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    /// Returns whether `key` had to be built.
+    fn touch(shelf: &Shelf<usize>, key: usize, bytes: usize) -> bool {
+        let mut built = false;
+        let build = || {
+            built = true;
+            Ok((key, Weight { primitives: 3, bytes }))
+        };
+        assert_eq!(*shelf.get_or_build(&[key], build).unwrap(), key);
+        built
+    }
+
+    #[test]
+    fn the_byte_limit_evicts_the_oldest_entry_of_any_model() {
+        let cache = Cache::new(3 * MIB + MIB / 2);
+        let (a, b) = (cache.shelf(0), cache.shelf(0));
+        for (shelf, key) in [(&a, 1), (&b, 1), (&a, 2), (&a, 1), (&a, 3)] {
+            touch(shelf, key, MIB);
+        }
+        assert_eq!((a.stats().plans, b.stats().plans, b.stats().evictions), (3, 0, 1));
+        assert!(cache.stats().bytes <= 3 * MIB + MIB / 2);
+    }
+
+    #[test]
+    fn an_entry_over_the_limit_is_used_but_evicts_nothing() {
+        let shelf = Cache::new(2 * MIB).shelf(0);
+        touch(&shelf, 1, MIB);
+        assert!(touch(&shelf, 2, 3 * MIB) && touch(&shelf, 2, 3 * MIB));
+        assert!(!touch(&shelf, 1, MIB));
+    }
+
+    #[test]
+    fn a_failure_is_not_kept() {
+        let shelf = Cache::new(MIB).shelf(2);
+        assert!(shelf.get_or_build(&[1], || Err(Fault("no".into()))).is_err());
+        assert_eq!(shelf.stats(), CacheStats::default());
+        assert!(touch(&shelf, 1, 10));
+    }
+
+    #[test]
+    fn concurrent_misses_build_once() {
+        let shelf = Cache::new(MIB).shelf(2);
+        let (builds, start) = (AtomicUsize::new(0), Barrier::new(8));
+        let build = || {
+            builds.fetch_add(1, Ordering::Relaxed);
+            // Holds on until all eight have joined this build; the map has the ninth reference.
+            while Arc::strong_count(&shelf.cache.lock().shelf(shelf.id).building[&vec![5]]) < 9 {
+                thread::yield_now();
+            }
+            Ok((5, Weight { primitives: 1, bytes: 1 }))
+        };
+        thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    start.wait();
+                    assert_eq!(*shelf.get_or_build(&[5], build).unwrap(), 5);
+                });
+            }
+        });
+        assert_eq!((builds.into_inner(), shelf.stats().misses, shelf.stats().hits), (1, 1, 7));
+    }
+}

@@ -1,0 +1,108 @@
+//! Turns a step's operands into slices, all borrowed at once and checked by the compiler.
+
+use std::ops::Range;
+
+use crate::error::Fault;
+use crate::plan::{Home, Operand, Plan, Step};
+use crate::tensor::{Tensor, View, ViewMut};
+
+/// Everything that one run of a plan reads and writes.
+pub(super) struct Memory<'a> {
+    inputs: &'a [Tensor],
+    arena: &'a mut [u8],
+    /// For each of the plan's results, its tensor if steps write straight into it.
+    results: Vec<Option<Tensor>>,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(plan: &Plan, inputs: &'a [Tensor], arena: &'a mut [u8]) -> Result<Self, Fault> {
+        let room = |(index, result): (usize, &Operand)| {
+            let own = result.home == Home::Result(index);
+            own.then(|| Tensor::zeros(result.dtype, &result.shape[..])).transpose()
+        };
+        let results = plan.results.iter().enumerate().map(room).collect::<Result<_, _>>()?;
+        Ok(Self { inputs, arena, results })
+    }
+
+    /// An input that the device keeps has no bytes. The step's outputs must not be empty.
+    pub fn operands<'s>(&'s mut self, step: &'s Step) -> (Vec<View<'s>>, Vec<ViewMut<'s>>) {
+        let mut written: Vec<Option<&mut [u8]>> = step.outputs.iter().map(|_| None).collect();
+
+        // Cutting the outputs out of the arena leaves the gaps that the inputs lie in.
+        let mut cuts: Vec<_> = step
+            .outputs
+            .iter()
+            .enumerate()
+            .filter(|(_, output)| output.home == Home::Arena)
+            .collect();
+        cuts.sort_unstable_by_key(|(_, output)| output.offset);
+        let (mut gaps, mut rest, mut start) = (Vec::new(), &mut *self.arena, 0);
+        for (index, output) in cuts {
+            let (gap, from_output) = rest.split_at_mut(output.offset - start);
+            let (bytes, after) = from_output.split_at_mut(output.bytes());
+            gaps.push((start, &*gap));
+            (written[index], rest, start) = (Some(bytes), after, span(output).end);
+        }
+        gaps.push((start, rest));
+
+        let mut finished = Vec::with_capacity(self.results.len());
+        for (result, tensor) in self.results.iter_mut().enumerate() {
+            match step.outputs.iter().position(|output| output.home == Home::Result(result)) {
+                Some(index) => {
+                    written[index] = tensor.as_mut().map(Tensor::bytes_mut);
+                    finished.push(None);
+                }
+                None => finished.push(tensor.as_ref()),
+            }
+        }
+
+        let inputs = self.inputs;
+        let read = |operand: &'s Operand| {
+            let bytes = match &operand.home {
+                Home::Device => &[],
+                _ if operand.count() == 0 => bytemuck::cast_slice::<u64, u8>(&[]),
+                &Home::Input(index) => &inputs[index].as_bytes()[span(operand)],
+                Home::Constant(tensor) => &tensor.as_bytes()[span(operand)],
+                &Home::Result(index) => {
+                    &finished[index].expect("it was written").as_bytes()[span(operand)]
+                }
+                Home::Arena => {
+                    let (start, gap) =
+                        gaps[gaps.partition_point(|gap| gap.0 <= operand.offset) - 1];
+                    &gap[operand.offset - start..][..operand.bytes()]
+                }
+            };
+            View { dtype: operand.dtype, shape: &operand.shape, bytes }
+        };
+        let write = |(operand, bytes): (&'s Operand, Option<&'s mut [u8]>)| ViewMut {
+            dtype: operand.dtype,
+            shape: &operand.shape,
+            bytes: bytes.expect("it has a home"),
+        };
+        (
+            step.inputs.iter().map(read).collect(),
+            step.outputs.iter().zip(written).map(write).collect(),
+        )
+    }
+
+    /// A result that is the whole of a tensor shares it; any other is copied out.
+    pub fn result(&self, operand: &Operand) -> Result<Tensor, Fault> {
+        let whole = match &operand.home {
+            &Home::Input(index) => Some(&self.inputs[index]),
+            Home::Constant(tensor) => Some(tensor),
+            &Home::Result(index) => self.results[index].as_ref(),
+            Home::Arena | Home::Device => None,
+        };
+        if let Some(whole) = whole.filter(|whole| whole.len() == operand.count()) {
+            return Ok(whole.clone().reshaped(&operand.shape[..]));
+        }
+        let mut copy = Tensor::zeros(operand.dtype, &operand.shape[..])?;
+        copy.bytes_mut()
+            .copy_from_slice(&whole.map_or(&*self.arena, Tensor::as_bytes)[span(operand)]);
+        Ok(copy)
+    }
+}
+
+fn span(operand: &Operand) -> Range<usize> {
+    operand.offset..operand.offset + operand.bytes()
+}

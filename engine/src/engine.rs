@@ -1,0 +1,103 @@
+//! The entry point: what models share, and the way from a model's files to a [`Model`].
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+use std::{env, fmt, thread};
+
+use sampan_kernels::Isa;
+
+use crate::cache::{Cache, CacheStats};
+use crate::cpu::{Cpu, Executable, Program};
+use crate::error::{Error, Result};
+use crate::inspection::Inspection;
+use crate::model::Model;
+use crate::options::{EngineOptions, LoadOptions};
+use crate::paddle::{self, Export};
+use crate::passes;
+
+const MAX_THREADS: usize = 1024;
+
+/// The compute threads, the working memory and the primitive cache. A process needs one; its
+/// clones are handles to the same.
+#[derive(Clone)]
+pub struct Engine {
+    cpu: Arc<Cpu>,
+    cache: Arc<Cache<Executable>>,
+}
+
+impl Engine {
+    /// Starts the threads, and picks the widest instruction set that the processor has, or the one
+    /// that the variable `SAMPAN_ISA` names.
+    pub fn new(options: &EngineOptions) -> Result<Self> {
+        let threads = match options.threads {
+            Some(threads) => threads.get(),
+            None => thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_THREADS),
+        };
+        if threads > MAX_THREADS {
+            return Err(Error::InvalidOption(format!("{threads} threads are over the limit of {MAX_THREADS}")));
+        }
+        let cpu = Cpu::new(instruction_set()?, threads)
+            .map_err(|cause| Error::ResourceExhausted(format!("cannot start {threads} threads: {cause}")))?;
+        Ok(Self { cpu: Arc::new(cpu), cache: Cache::new(options.cache_bytes) })
+    }
+
+    /// Loads the model that Paddle exported to a folder, or the one of a program file. Its files
+    /// are not needed afterwards.
+    pub fn load(&self, path: impl AsRef<Path>, options: &LoadOptions) -> Result<Model> {
+        self.compile(Export::open(path.as_ref())?, options)
+    }
+
+    /// Loads a model from the contents of its program file and its combined parameter file.
+    pub fn load_bytes(&self, program: &[u8], parameters: &[u8], options: &LoadOptions) -> Result<Model> {
+        self.compile(Export::from_bytes(program, parameters)?, options)
+    }
+
+    /// Describes a model, also one that needs what is not supported.
+    pub fn inspect(&self, path: impl AsRef<Path>) -> Result<Inspection> {
+        Inspection::new(&Export::open(path.as_ref())?)
+    }
+
+    /// How many threads compute at once.
+    pub fn threads(&self) -> usize {
+        self.cpu.pool.threads()
+    }
+
+    /// `avx512`, `avx2`, `neon` or `portable`.
+    pub fn instruction_set(&self) -> &'static str {
+        self.cpu.isa.name()
+    }
+
+    /// The sum over the models that are loaded now.
+    pub fn cache_stats(&self) -> CacheStats {
+        self.cache.stats()
+    }
+
+    fn compile(&self, export: Export, options: &LoadOptions) -> Result<Model> {
+        let graph = export.import()?;
+        drop(export);
+        let program = Program::reference(passes::optimize(graph)?);
+        Ok(Model::new(program, self.cache.shelf(options.cache_capacity), self.cpu.clone()))
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Engine({} threads, {})", self.threads(), self.instruction_set())
+    }
+}
+
+/// Whether `path` is a file, or a folder that directly holds a Paddle program. It may still fail
+/// to load.
+pub fn is_model(path: impl AsRef<Path>) -> bool {
+    paddle::is_model(path.as_ref())
+}
+
+fn instruction_set() -> Result<Isa> {
+    let available = Isa::available();
+    let Some(wanted) = env::var_os("SAMPAN_ISA") else { return Ok(available[0]) };
+    available.iter().copied().find(|isa| wanted == isa.name()).ok_or_else(|| {
+        let names: Vec<_> = available.iter().map(|isa| isa.name()).collect();
+        Error::InvalidOption(format!("SAMPAN_ISA is {wanted:?}, but this processor has {names:?}"))
+    })
+}

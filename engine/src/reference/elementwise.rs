@@ -1,0 +1,90 @@
+//! Expressions, one element at a time, rounded to its type after every term.
+
+use super::access::{for_each_index, offset};
+use crate::dtype::DType;
+use crate::error::{Fault, ensure};
+use crate::graph::Number::{self, Integer, Real};
+use crate::graph::{Binary, Expr, Term, Unary};
+use crate::tensor::{View, ViewMut, broadcast_strides};
+
+pub(super) fn map(expr: &Expr, inputs: &[View], outputs: &mut [ViewMut]) -> Result<(), Fault> {
+    let shape = outputs[0].shape;
+    let strides: Vec<_> = inputs.iter().map(|x| broadcast_strides(x.shape, shape.len())).collect();
+    let mut values = vec![Integer(0); expr.terms().len()];
+    let mut divided_by_zero = false;
+    for_each_index(shape, |flat, at| {
+        for (index, &(term, dtype)) in expr.terms().iter().enumerate() {
+            let value = match term {
+                Term::Input(input) => inputs[input].get(offset(at, &strides[input])),
+                Term::Constant(number) => number,
+                Term::Cast(a) => match (values[a], expr.terms()[a].1) {
+                    (Integer(bits), DType::U64) if dtype.is_float() => Real(bits as u64 as f64),
+                    (value, _) => value,
+                },
+                Term::Unary(op, a) => unary(op, values[a]),
+                Term::Binary(op, a, b) => {
+                    divided_by_zero |= op == Binary::Div && values[b] == Integer(0);
+                    binary(op, values[a], values[b])
+                }
+                Term::Select(condition, a, b) => {
+                    values[if values[condition] == Integer(0) { b } else { a }]
+                }
+            };
+            values[index] = value.cast(dtype);
+        }
+        for (output, &term) in outputs.iter_mut().zip(expr.outputs()) {
+            output.set(flat, values[term]);
+        }
+    });
+    ensure!(!divided_by_zero, "an integer is divided by zero");
+    Ok(())
+}
+
+fn unary(op: Unary, value: Number) -> Number {
+    let x = value.real();
+    match (op, value) {
+        (Unary::Neg, Integer(n)) => Integer(n.wrapping_neg()),
+        (Unary::Abs, Integer(n)) => Integer(n.wrapping_abs()),
+        (Unary::Neg, _) => Real(-x),
+        (Unary::Abs, _) => Real(x.abs()),
+        (Unary::Sqrt, _) => Real(x.sqrt()),
+        (Unary::Exp, _) => Real(x.exp()),
+        (Unary::Log, _) => Real(x.ln()),
+        (Unary::Tanh, _) => Real(x.tanh()),
+        (Unary::Sigmoid, _) => Real(1.0 / (1.0 + (-x).exp())),
+        (Unary::Erf, _) => Real(libm::erf(x)),
+        (Unary::Not, _) => truth(x == 0.0),
+    }
+}
+
+pub(super) fn binary(op: Binary, a: Number, b: Number) -> Number {
+    let (x, y) = (a.real(), b.real());
+    let integers = match (a, b) {
+        (Integer(m), Integer(n)) => Some((m, n)),
+        _ => None,
+    };
+    let order = integers.map_or(x.partial_cmp(&y), |(m, n)| Some(m.cmp(&n)));
+    let either = |exact: fn(i64, i64) -> i64, real| {
+        integers.map_or(Real(real), |(m, n)| Integer(exact(m, n)))
+    };
+    match op {
+        Binary::Add => either(i64::wrapping_add, x + y),
+        Binary::Sub => either(i64::wrapping_sub, x - y),
+        Binary::Mul => either(i64::wrapping_mul, x * y),
+        Binary::Div => either(|m, n| if n == 0 { 0 } else { m.wrapping_div(n) }, x / y),
+        Binary::Pow if integers.is_some() => Real(x.powf(y).round()),
+        Binary::Pow => Real(x.powf(y)),
+        Binary::Min if order.is_some_and(|order| order.is_lt()) => a,
+        Binary::Max if order.is_some_and(|order| order.is_gt()) => a,
+        Binary::Min | Binary::Max => b,
+        Binary::Equal => truth(order.is_some_and(|order| order.is_eq())),
+        Binary::Less => truth(order.is_some_and(|order| order.is_lt())),
+        Binary::LessEqual => truth(order.is_some_and(|order| order.is_le())),
+        Binary::And => truth(x != 0.0 && y != 0.0),
+        Binary::Or => truth(x != 0.0 || y != 0.0),
+    }
+}
+
+fn truth(holds: bool) -> Number {
+    Integer(holds.into())
+}

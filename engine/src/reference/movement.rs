@@ -1,0 +1,62 @@
+//! Ops that only move elements, and so keep their bits.
+
+use super::access::{for_each_index, offset};
+use crate::error::{Fault, bail};
+use crate::graph::{MatMul, slice_range};
+use crate::tensor::{View, ViewMut, broadcast_strides, split_shape, strides};
+
+pub(super) fn gather(axis: usize, x: View, indices: View, out: &mut ViewMut) -> Result<(), Fault> {
+    let [_, size, inner] = split_shape(x.shape, axis..axis + 1);
+    let (count, row_bytes) = (indices.shape.iter().product::<usize>(), inner * x.dtype.size());
+    for (position, row) in out.bytes.chunks_exact_mut(row_bytes).enumerate() {
+        let index = indices.integer(position % count);
+        let Some(index) = usize::try_from(index).ok().filter(|&index| index < size) else {
+            bail!("index {index} is out of range: expected 0 to {}", size as i64 - 1);
+        };
+        row.copy_from_slice(&x.bytes[(position / count * size + index) * row_bytes..][..row_bytes]);
+    }
+    Ok(())
+}
+
+pub(super) fn transpose(order: &[usize], x: View, out: &mut ViewMut) {
+    let strides = MatMul::arrange(order, &strides(x.shape));
+    copy(x, out, |at| offset(at, &strides));
+}
+
+pub(super) fn expand(x: View, out: &mut ViewMut) {
+    let strides = broadcast_strides(x.shape, out.shape.len());
+    copy(x, out, |at| offset(at, &strides));
+}
+
+pub(super) fn slice(axes: &[usize], steps: &[i64], inputs: &[View], out: &mut ViewMut) {
+    let [x, starts, ends] = [inputs[0], inputs[1], inputs[2]];
+    let mut walks = vec![(0, 1); x.shape.len()];
+    for (entry, (&axis, &step)) in axes.iter().zip(steps).enumerate() {
+        let (first, _) =
+            slice_range(x.shape[axis], starts.integer(entry), ends.integer(entry), step);
+        walks[axis] = (first as i64, step);
+    }
+    copy(x, out, |at| {
+        let source = at.iter().zip(&walks).map(|(&at, (first, step))| first + at as i64 * step);
+        source.zip(x.shape).fold(0, |flat, (at, size)| flat * size + at as usize)
+    });
+}
+
+pub(super) fn concat(axis: usize, parts: &[View], out: &mut ViewMut) {
+    let outer: usize = out.shape[..axis].iter().product();
+    let mut written = 0;
+    for row in 0..outer {
+        for part in parts {
+            let width = part.bytes.len() / outer;
+            out.bytes[written..][..width].copy_from_slice(&part.bytes[row * width..][..width]);
+            written += width;
+        }
+    }
+}
+
+fn copy(x: View, out: &mut ViewMut, source: impl Fn(&[usize]) -> usize) {
+    let size = x.dtype.size();
+    for_each_index(out.shape, |flat, at| {
+        out.bytes[flat * size..][..size].copy_from_slice(&x.bytes[source(at) * size..][..size]);
+    });
+}
