@@ -35,10 +35,13 @@ impl Engine {
             None => thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_THREADS),
         };
         if threads > MAX_THREADS {
-            return Err(Error::InvalidOption(format!("{threads} threads are over the limit of {MAX_THREADS}")));
+            return Err(Error::InvalidOption(format!(
+                "{threads} threads are over the limit of {MAX_THREADS}"
+            )));
         }
-        let cpu = Cpu::new(instruction_set()?, threads)
-            .map_err(|cause| Error::ResourceExhausted(format!("cannot start {threads} threads: {cause}")))?;
+        let cpu = Cpu::new(instruction_set()?, threads).map_err(|cause| {
+            Error::ResourceExhausted(format!("cannot start {threads} threads: {cause}"))
+        })?;
         Ok(Self { cpu: Arc::new(cpu), cache: Cache::new(options.cache_bytes) })
     }
 
@@ -49,7 +52,12 @@ impl Engine {
     }
 
     /// Loads a model from the contents of its program file and its combined parameter file.
-    pub fn load_bytes(&self, program: &[u8], parameters: &[u8], options: &LoadOptions) -> Result<Model> {
+    pub fn load_bytes(
+        &self,
+        program: &[u8],
+        parameters: &[u8],
+        options: &LoadOptions,
+    ) -> Result<Model> {
         self.compile(Export::from_bytes(program, parameters)?, options)
     }
 
@@ -76,7 +84,7 @@ impl Engine {
     fn compile(&self, export: Export, options: &LoadOptions) -> Result<Model> {
         let graph = export.import()?;
         drop(export);
-        let program = Program::reference(passes::optimize(graph)?);
+        let program = Program::new(passes::optimize(graph)?, self.cpu.isa)?;
         Ok(Model::new(program, self.cache.shelf(options.cache_capacity), self.cpu.clone()))
     }
 }

@@ -38,7 +38,9 @@ pub struct Inspection {
 impl Inspection {
     pub(crate) fn new(export: &Export) -> Result<Self> {
         let summary = export.summary();
-        let declared = |ports: &[(String, Fact)]| ports.iter().map(|(name, fact)| TensorSpec::new(name, fact)).collect();
+        let declared = |ports: &[(String, Fact)]| {
+            ports.iter().map(|(name, fact)| TensorSpec::new(name, fact)).collect()
+        };
         let mut inspection = Self {
             inputs: declared(&summary.inputs),
             outputs: declared(&summary.outputs),

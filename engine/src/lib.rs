@@ -14,10 +14,13 @@
 mod cache;
 mod cpu;
 mod dtype;
+mod engine;
 mod error;
 mod graph;
+mod inspection;
 mod model;
 mod options;
+mod paddle;
 mod passes;
 mod plan;
 mod reference;
@@ -26,8 +29,10 @@ mod tensor;
 
 pub use cache::CacheStats;
 pub use dtype::{DType, Element};
+pub use engine::{Engine, is_model};
 pub use error::{Error, Result};
 pub use half::f16;
+pub use inspection::Inspection;
 pub use model::Model;
 pub use options::{EngineOptions, LoadOptions};
 pub use signature::TensorSpec;

@@ -1,11 +1,37 @@
-//! SIMD kernels on slices of `f32`, and the threads that run them.
+//! SIMD kernels on slices of `f32`, and the threads that run them. This crate serves
+//! `sampan-engine` alone, and makes no promise of a stable interface.
+//!
+//! It knows nothing of graphs, and holds all of the CPU path's `unsafe`. Its interface is safe:
+//! slices that do not match a kernel's sizes cause a panic. No result depends on how many threads
+//! computed it.
 
 #![allow(unsafe_code)]
+// Loops over the indices of small arrays are what unrolls into registers.
+#![allow(clippy::needless_range_loop)]
 
 mod buffer;
+mod conv;
+mod copy;
+mod elementwise;
+mod gemm;
+mod math;
+mod matmul;
+mod matrix;
 mod pool;
+mod reduce;
+mod resample;
+mod rows;
 mod simd;
+mod strided;
 
 pub use buffer::Buffer;
+pub use conv::{DepthwiseFilter, DirectFilter, Geometry, TransposedFilter};
+pub use copy::{StridedCopy, concatenate};
+pub use elementwise::{Binary, Epilogue, Formula, Map, Term, Unary};
+pub use gemm::Packed;
+pub use matmul::{BatchMatMul, dense};
 pub use pool::{Pool, Team};
+pub use reduce::sum;
+pub use resample::{Resample, Rule};
+pub use rows::{layer_norm, softmax};
 pub use simd::Isa;

@@ -119,6 +119,11 @@ impl Drop for Pool {
 }
 
 impl Team<'_> {
+    /// The most threads that can share this team's tasks.
+    pub(crate) fn threads(&self) -> usize {
+        self.pool.threads()
+    }
+
     /// Calls `body` once for each of `0..tasks`, in any order and on any thread. A panic in one
     /// call is raised again here, once no call is under way.
     pub(crate) fn run(&mut self, tasks: usize, body: impl Fn(usize, &mut Scratch) + Sync) {

@@ -56,11 +56,12 @@ impl<'a> Memory<'a> {
             }
         }
 
-        let inputs = self.inputs;
+        // Empty, yet aligned for every element type.
+        let (inputs, nothing) = (self.inputs, bytemuck::cast_slice::<u64, u8>(&[]));
         let read = |operand: &'s Operand| {
             let bytes = match &operand.home {
-                Home::Device => &[],
-                _ if operand.count() == 0 => bytemuck::cast_slice::<u64, u8>(&[]),
+                Home::Device => nothing,
+                _ if operand.count() == 0 => nothing,
                 &Home::Input(index) => &inputs[index].as_bytes()[span(operand)],
                 Home::Constant(tensor) => &tensor.as_bytes()[span(operand)],
                 &Home::Result(index) => {

@@ -3,7 +3,13 @@
 //! or whose kernel declines the sizes, runs its reference loop.
 
 mod arena;
+mod axes;
+mod elementwise;
+mod image;
 mod memory;
+mod movement;
+mod primitive;
+mod product;
 
 use std::io;
 use std::time::Duration;
@@ -11,13 +17,15 @@ use std::time::Duration;
 use sampan_kernels::{Isa, Pool, Team};
 
 use crate::cache::Weight;
+use crate::dtype::DType;
 use crate::error::{Error, Fault, Result};
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, Op};
 use crate::plan::{Plan, Step};
 use crate::reference;
-use crate::tensor::{Tensor, View, ViewMut};
+use crate::tensor::Tensor;
 use arena::Arenas;
 use memory::Memory;
+use primitive::{Kernel, Primitive};
 
 /// How long an arena outlives the last run that needed it.
 const ARENA_PATIENCE: Duration = Duration::from_secs(10);
@@ -35,34 +43,46 @@ impl Cpu {
     }
 }
 
-/// A node, made ready for any size.
-trait Kernel: Send + Sync {
-    /// Cheap: it packs and measures nothing. The step's outputs are not empty.
-    fn bind(&self, node: &Node, step: &Step) -> Option<Box<dyn Primitive>>;
-}
-
-/// A kernel bound to one problem. It is immutable, and owns neither weights nor scratch memory.
-trait Primitive: Send + Sync {
-    fn run(&self, inputs: &[View], outputs: &mut [ViewMut], team: &mut Team) -> Result<(), Fault>;
-
-    /// The memory that it holds beyond its own size.
-    fn heap_bytes(&self) -> usize;
-}
-
 /// A graph and its kernels.
 pub(crate) struct Program {
     graph: Graph,
-    kernels: Vec<Option<Box<dyn Kernel>>>,
+    kernels: Vec<Option<Kernel>>,
 }
 
 /// A plan and its primitives.
 pub(crate) struct Executable {
     pub plan: Plan,
-    primitives: Vec<Option<Box<dyn Primitive>>>,
+    primitives: Vec<Option<Primitive>>,
 }
 
 impl Program {
+    /// Packs the weights, and frees each source as soon as no node needs it.
+    pub fn new(mut graph: Graph, isa: Isa) -> Result<Self> {
+        let mut unpacked_reads: Vec<_> = graph.readers().iter().map(Vec::len).collect();
+        let mut kernels = Vec::with_capacity(graph.nodes().len());
+        for position in 0..graph.nodes().len() {
+            let node = &graph.nodes()[position];
+            let floats = graph.fact(node.inputs[0]).dtype == DType::F32;
+            if !floats || !(node.op.takes_epilogue() || matches!(node.op, Op::Fused(_))) {
+                kernels.push(plain_kernel(isa, &node.op, floats));
+                continue;
+            }
+            let weights = node.inputs[1];
+            let (kernel, packed) = product::prepare(isa, &node.op, graph.fact(weights).constant())
+                .map_err(|cause| {
+                    Error::ResourceExhausted(format!("no memory for the weights: {cause}"))
+                })?;
+            unpacked_reads[weights.index()] -= usize::from(packed);
+            if unpacked_reads[weights.index()] == 0 {
+                graph.take_constant(weights);
+            }
+            kernels.push(kernel);
+        }
+        Ok(Self { graph, kernels })
+    }
+
     /// Runs every node on its reference loop.
+    #[cfg(test)]
     pub fn reference(graph: Graph) -> Self {
         Self { kernels: graph.nodes().iter().map(|_| None).collect(), graph }
     }
@@ -73,15 +93,13 @@ impl Program {
 
     pub fn bind(&self, mut plan: Plan) -> Executable {
         plan.steps.retain(|step| step.outputs[0].count() > 0);
-        let bind = |step: &Step| {
-            self.kernels[step.node].as_ref()?.bind(&self.graph.nodes()[step.node], step)
-        };
+        let bind = |step: &Step| self.kernels[step.node].as_ref()?(step);
         Executable { primitives: plan.steps.iter().map(bind).collect(), plan }
     }
 
     pub fn weigh(&self, executable: &Executable) -> Weight {
         let Executable { plan, primitives } = executable;
-        let each = primitives.iter().flatten().map(|p| size_of_val(&**p) + p.heap_bytes());
+        let each = primitives.iter().flatten().map(|primitive| primitive.bytes);
         let bytes = plan.heap_bytes() + size_of_val(&primitives[..]) + each.sum::<usize>();
         Weight { primitives: self.graph.nodes().len(), bytes }
     }
@@ -106,10 +124,10 @@ impl Program {
                 let node = &self.graph.nodes()[step.node];
                 let (inputs, mut outputs) = memory.operands(step);
                 match primitive {
-                    Some(primitive) => primitive.run(&inputs, &mut outputs, team),
-                    None => reference::run(&node.op, &inputs, &mut outputs),
+                    Some(primitive) => primitive.run(&inputs, outputs[0].bytes, team),
+                    None => reference::run(&node.op, &inputs, &mut outputs)
+                        .map_err(|fault| Error::InvalidInput(fault.at(&node.origin).0))?,
                 }
-                .map_err(|fault| Error::InvalidInput(fault.at(&node.origin).0))?;
             }
             plan.results.iter().map(|result| memory.result(result).map_err(exhausted)).collect()
         };
@@ -117,5 +135,23 @@ impl Program {
             let bytes = plan.arena_bytes;
             Error::ResourceExhausted(format!("these inputs need {bytes} bytes of memory: {cause}"))
         })?
+    }
+}
+
+/// The kernel of an op that has no weights. `floats` says that its first operand is `float32`.
+fn plain_kernel(isa: Isa, op: &Op, floats: bool) -> Option<Kernel> {
+    match *op {
+        Op::Elementwise(ref expr) if floats => elementwise::map(isa, expr),
+        Op::Pool(pool) if floats => image::pool(isa, pool),
+        Op::AdaptivePool { kind, .. } if floats => image::adaptive_pool(isa, kind),
+        Op::Resize(resize) if floats => image::resize(isa, resize),
+        Op::Reduce { kind, ref axes } if floats => axes::reduce(isa, kind, axes),
+        Op::Softmax { axis } if floats => axes::softmax(isa, axis),
+        Op::LayerNorm { epsilon, .. } if floats => axes::layer_norm(isa, epsilon),
+        Op::Transpose { ref order } => movement::transpose(order.clone()),
+        Op::Slice { ref axes, ref steps } => movement::slice(axes.clone(), steps.clone()),
+        Op::Concat { axis } => movement::concat(axis),
+        Op::Expand => movement::expand(),
+        _ => None,
     }
 }

@@ -105,10 +105,15 @@ impl Layout<'_> {
         self.add_then_transpose(op, &inputs, &order)
     }
 
-    /// A product reads its right operand with any strides, and its left if the rows stay whole.
+    /// A product of computed operands reads the right with any strides, and the left if its rows
+    /// stay whole.
     fn matmul(&mut self, lhs: ValueId, rhs: ValueId) -> Result<ValueId, Fault> {
         let whole_rows = |(_, order): &(_, Vec<usize>)| order.last() == Some(&(order.len() - 1));
-        let (lhs, lhs_order) = self.source(lhs).filter(whole_rows).unwrap_or((lhs, Vec::new()));
+        let lhs_source = self
+            .source(lhs)
+            .filter(whole_rows)
+            .filter(|_| self.graph.fact(rhs).constant().is_none());
+        let (lhs, lhs_order) = lhs_source.unwrap_or((lhs, Vec::new()));
         let (rhs, rhs_order) = self.source(rhs).unwrap_or((rhs, Vec::new()));
         self.graph.add(Op::MatMul(MatMul { lhs_order, rhs_order }), &[lhs, rhs])
     }

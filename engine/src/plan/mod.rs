@@ -65,6 +65,16 @@ impl Operand {
         self.count() * self.dtype.size()
     }
 
+    /// The elements of a short list of integers that planning has computed.
+    pub fn integers(&self) -> Option<Vec<i64>> {
+        match &self.home {
+            Home::Constant(whole) if whole.len() == self.count() => {
+                Fact::from(whole.clone()).integers()
+            }
+            _ => None,
+        }
+    }
+
     fn heap_bytes(&self) -> usize {
         // A small constant was folded for this plan; a large one belongs to the model.
         let folded = matches!(&self.home, Home::Constant(tensor) if tensor.len() <= Fact::SMALL);

@@ -1,0 +1,219 @@
+//! Convolution of each channel by itself: a vector of channels by a few pixels of a line at a time.
+
+use std::io;
+use std::ops::Range;
+
+use super::Geometry;
+use crate::buffer::Buffer;
+use crate::elementwise::{Activation, Epilogue, Finish};
+use crate::math::flush;
+use crate::matrix::{Block, TASK_ELEMENTS};
+use crate::pool::Team;
+use crate::simd::{Isa, Simd, Vectorized};
+
+/// Sums in flight: enough to hide the latency of a multiply-add.
+const PIXELS: usize = 8;
+
+/// A filter with one input channel for each output channel.
+pub struct DepthwiseFilter {
+    isa: Isa,
+    /// By vector of channels, then by tap.
+    packed: Buffer,
+    channels: usize,
+    size: [usize; 2],
+}
+
+impl DepthwiseFilter {
+    /// From `weights` of shape `[channels, 1, height, width]`.
+    pub fn new(isa: Isa, weights: &[f32], size: [usize; 2]) -> io::Result<Self> {
+        let (taps, lanes) = (size[0] * size[1], isa.lanes());
+        let channels = weights.len() / taps;
+        let mut packed = Buffer::of_floats(channels.next_multiple_of(lanes) * taps)?;
+        for (channel, weights) in weights.chunks_exact(taps).enumerate() {
+            for (tap, &weight) in weights.iter().enumerate() {
+                packed.floats_mut()[(channel / lanes * taps + tap) * lanes + channel % lanes] =
+                    flush(weight);
+            }
+        }
+        Ok(Self { isa, packed, channels, size })
+    }
+
+    /// `others` are the epilogue's inputs after the first; it must have no residual.
+    pub fn run(
+        &self,
+        geometry: &Geometry,
+        x: &[f32],
+        epilogue: &Epilogue,
+        others: &[&[f32]],
+        out: &mut [f32],
+        team: &mut Team,
+    ) {
+        let (line, finish) = (geometry.output[1] * self.channels, epilogue.finish(others));
+        assert!(finish.residual.is_none());
+        team.for_chunks(out, (TASK_ELEMENTS / 2).div_ceil(line) * line, |start, out, scratch| {
+            for (number, out) in (start / line..).zip(out.chunks_exact_mut(line)) {
+                self.line(geometry, x, number, finish, out);
+            }
+            epilogue.complete(
+                others,
+                &mut Block::of_rows(out, self.channels, start / self.channels),
+                scratch,
+            );
+        });
+    }
+
+    fn line(&self, geometry: &Geometry, x: &[f32], number: usize, finish: Finish, out: &mut [f32]) {
+        let (image, row) = (number / geometry.output[0], number % geometry.output[0]);
+        let ([height, width], dilation) = (geometry.input, geometry.dilation[0]);
+        let top = geometry.cell(0, row, 0);
+        let taps_to = |y: isize| ((y - top).max(0) as usize).div_ceil(dilation).min(self.size[0]);
+        let image = &x[image * height * width * self.channels..][..height * width * self.channels];
+        let line = Line {
+            filter: self,
+            geometry,
+            image,
+            top,
+            tap_rows: taps_to(0)..taps_to(height as isize),
+            finish,
+            out,
+        };
+        // With a known width and stride, a loaded pixel serves every tap that covers it.
+        match (self.size[1], geometry.stride[1], geometry.dilation[1]) {
+            (3, 1, 1) => self.isa.run(Shaped::<3, 1>(line)),
+            (3, 2, 1) => self.isa.run(Shaped::<3, 2>(line)),
+            (5, 1, 1) => self.isa.run(Shaped::<5, 1>(line)),
+            (5, 2, 1) => self.isa.run(Shaped::<5, 2>(line)),
+            _ => self.isa.run(Shaped::<ANY, ANY>(line)),
+        }
+    }
+}
+
+/// One line of output.
+struct Line<'a> {
+    filter: &'a DepthwiseFilter,
+    geometry: &'a Geometry,
+    image: &'a [f32],
+    /// The input row under the window's first.
+    top: isize,
+    /// The window's rows that are inside the image.
+    tap_rows: Range<usize>,
+    finish: Finish<'a>,
+    out: &'a mut [f32],
+}
+
+/// In place of a width and a stride that are known only at run time.
+const ANY: usize = 0;
+
+struct Shaped<'a, const WIDTH: usize, const STRIDE: usize>(Line<'a>);
+
+impl<const WIDTH: usize, const STRIDE: usize> Vectorized for Shaped<'_, WIDTH, STRIDE> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(mut self, s: S) {
+        let Line { filter, geometry, finish, .. } = self.0;
+        let pixels = geometry.output[1];
+        assert_eq!(self.0.out.len(), pixels * filter.channels);
+        for first in (0..pixels).step_by(PIXELS) {
+            let right = geometry.cell(1, first + PIXELS - 1, filter.size[1] - 1);
+            let inside = geometry.cell(1, first, 0) >= 0
+                && right < geometry.input[1] as isize
+                && first + PIXELS <= pixels;
+            let mut channel = 0;
+            while channel + S::LANES <= filter.channels {
+                if inside {
+                    self.tile::<S, true>(s, first, channel, S::LANES, &finish.activation);
+                } else {
+                    self.tile::<S, false>(s, first, channel, S::LANES, &finish.activation);
+                }
+                channel += S::LANES;
+            }
+            if channel < filter.channels {
+                self.tile::<S, false>(
+                    s,
+                    first,
+                    channel,
+                    filter.channels - channel,
+                    &finish.activation,
+                );
+            }
+        }
+    }
+}
+
+impl<const WIDTH: usize, const STRIDE: usize> Shaped<'_, WIDTH, STRIDE> {
+    /// `lanes` channels of the pixels from `first` on. If they are `INSIDE`, all of them exist and
+    /// none has padding to its left or right.
+    #[inline(always)]
+    fn tile<S: Simd, const INSIDE: bool>(
+        &mut self,
+        s: S,
+        first: usize,
+        channel: usize,
+        lanes: usize,
+        activation: &Activation,
+    ) {
+        let Line { filter, geometry, image, top, finish, .. } = self.0;
+        let (channels, [rows, columns], width) = (filter.channels, filter.size, geometry.input[1]);
+        let left = geometry.cell(1, first, 0);
+        let bias = match finish.bias {
+            Some(bias) => s.read(&bias[channel..][..lanes]),
+            None => s.splat(0.0),
+        };
+        let mut sums = [bias; PIXELS];
+        let weights = filter.packed.floats()[channel * rows * columns..]
+            [..rows * columns * S::LANES]
+            .as_ptr();
+        // SAFETY: the weights were just checked. `tap_rows` and the tests of each column keep the
+        // loads inside the image, and the stores are of pixels that the line has.
+        unsafe {
+            for ky in self.0.tap_rows.clone() {
+                let y = (top + (ky * geometry.dilation[0]) as isize) as usize;
+                let line = image.as_ptr().add(y * width * channels + channel);
+                let weights = weights.add(ky * columns * S::LANES);
+                if WIDTH == ANY {
+                    for kx in 0..columns {
+                        let weight = s.load(weights.add(kx * S::LANES));
+                        for pixel in 0..PIXELS {
+                            let x = geometry.cell(1, first + pixel, kx) as usize;
+                            if INSIDE || x < width {
+                                sums[pixel] = s.mul_add(
+                                    s.load_first(line.add(x * channels), lanes),
+                                    weight,
+                                    sums[pixel],
+                                );
+                            }
+                        }
+                    }
+                    continue;
+                }
+                let mut taps = [bias; WIDTH];
+                for kx in 0..WIDTH {
+                    taps[kx] = s.load(weights.add(kx * S::LANES));
+                }
+                macro_rules! each_column {
+                    ($($column:literal)+) => {$(
+                        let x = (left + $column) as usize;
+                        if $column < (PIXELS - 1) * STRIDE + WIDTH && (INSIDE || x < width) {
+                            let value = if lanes == S::LANES { s.load(line.add(x * channels)) } else { s.load_first(line.add(x * channels), lanes) };
+                            for pixel in 0..PIXELS {
+                                if let Some(&tap) = taps.get(($column as usize).wrapping_sub(pixel * STRIDE)) {
+                                    sums[pixel] = s.mul_add(value, tap, sums[pixel]);
+                                }
+                            }
+                        }
+                    )+};
+                }
+                const { assert!((PIXELS - 1) * STRIDE + WIDTH <= 19) };
+                each_column!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18);
+            }
+            activation.apply(s, &mut sums);
+            let out = self.0.out.as_mut_ptr().add(first * channels + channel);
+            for pixel in 0..PIXELS {
+                if INSIDE || first + pixel < geometry.output[1] {
+                    s.store_first(out.add(pixel * channels), lanes, sums[pixel]);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Convolution as a matrix product whose left operand is read from the image in place.
+
+use std::io;
+use std::ops::Range;
+
+use super::Geometry;
+use crate::elementwise::{Epilogue, Finish};
+use crate::gemm::{self, Layout, Packed, Rows};
+use crate::matrix::Block;
+use crate::pool::Team;
+use crate::simd::Isa;
+
+/// A filter of any size, in any number of groups.
+pub struct DirectFilter {
+    /// A matrix for each group, with a row for each `[y, x, input channel]`.
+    packed: Packed,
+    size: [usize; 2],
+    group_inputs: usize,
+}
+
+impl DirectFilter {
+    /// From `weights` of shape `[outputs, inputs of a group, height, width]`.
+    pub fn new(isa: Isa, weights: &[f32], shape: [usize; 4], groups: usize) -> io::Result<Self> {
+        let [outputs, inputs, height, width] = shape;
+        let (taps, group_outputs) = (height * width, outputs / groups);
+        Self::from_fn(
+            isa,
+            [group_outputs, inputs, height, width],
+            groups,
+            |group, output, input, tap| {
+                weights[((group * group_outputs + output) * inputs + input) * taps + tap]
+            },
+        )
+    }
+
+    /// `weight` takes a group, an output and an input within it, and a tap.
+    pub(super) fn from_fn(
+        isa: Isa,
+        [group_outputs, group_inputs, height, width]: [usize; 4],
+        groups: usize,
+        weight: impl Fn(usize, usize, usize, usize) -> f32,
+    ) -> io::Result<Self> {
+        let layout = Layout::new(isa, height * width * group_inputs, group_outputs);
+        let packed = Packed::new(layout, groups, |group, depth, first, row| {
+            let (tap, input) = (depth / group_inputs, depth % group_inputs);
+            row.iter_mut()
+                .zip(first..)
+                .for_each(|(x, output)| *x = weight(group, output, input, tap));
+        })?;
+        Ok(Self { packed, size: [height, width], group_inputs })
+    }
+
+    /// `others` are the epilogue's inputs after the first.
+    pub fn run(
+        &self,
+        geometry: &Geometry,
+        x: &[f32],
+        epilogue: &Epilogue,
+        others: &[&[f32]],
+        out: &mut [f32],
+        team: &mut Team,
+    ) {
+        let pixels = geometry.batch * geometry.output[0] * geometry.output[1];
+        let grid = gemm::grid(self.packed.layout, 1, pixels, self.packed.count, team.threads());
+        team.for_blocks(out, grid, |mut block, scratch| {
+            let [room] = scratch.split([self.room(geometry, block.rows().len())]);
+            self.convolve(geometry, x, epilogue.finish(others), &mut block, room);
+            epilogue.complete(others, &mut block, scratch);
+        });
+    }
+
+    /// Computes a block of the matrix of output pixels by channels, within one group.
+    pub(super) fn convolve(
+        &self,
+        geometry: &Geometry,
+        x: &[f32],
+        finish: Finish,
+        block: &mut Block,
+        room: &mut [f32],
+    ) {
+        let (start, group_outputs) = (block.columns().start, self.packed.layout.columns);
+        let group = start / group_outputs;
+        let windows = self.windows(geometry, &x[group * self.group_inputs..], block.rows(), room);
+        gemm::multiply(&windows, self.packed.matrix(group), start % group_outputs, finish, block);
+    }
+
+    /// The floats that [`DirectFilter::windows`] may need for that many pixels.
+    pub(super) fn room(&self, geometry: &Geometry, pixels: usize) -> usize {
+        let (cells, width) = (self.run_cells(geometry), geometry.output[1]);
+        let straddling = if cells == 1 { 0 } else { 2 * cells * (pixels / width + 2) };
+        (1 + straddling.min(pixels) * self.size[0]) * cells * self.group_inputs
+    }
+
+    /// How many cells of the window lie one after another in memory.
+    fn run_cells(&self, geometry: &Geometry) -> usize {
+        if geometry.dilation[1] == 1 && self.packed.count == 1 { self.size[1] } else { 1 }
+    }
+
+    /// The window of each pixel, as runs. One in the padding is a shared run of zeros, and only
+    /// one that straddles the left or right edge is copied.
+    fn windows<'a>(
+        &self,
+        geometry: &Geometry,
+        x: &'a [f32],
+        pixels: Range<usize>,
+        room: &'a mut [f32],
+    ) -> Rows<'a> {
+        let ([height, width], channels) = (geometry.input, self.group_inputs * self.packed.count);
+        if self.size == [1, 1]
+            && (geometry.output, geometry.stride, geometry.padding)
+                == (geometry.input, [1, 1], [0, 0])
+        {
+            return Rows::strided(
+                &x[pixels.start * channels..],
+                pixels.len(),
+                channels,
+                self.group_inputs,
+            );
+        }
+        let cells = self.run_cells(geometry);
+        let run_length = cells * self.group_inputs;
+        let mut rows =
+            Rows::with_capacity(pixels.len(), self.size[0] * self.size[1] / cells, run_length);
+        let (zeros, mut spare) = room.split_at_mut(run_length);
+        zeros.fill(0.0);
+
+        let (mut line, mut column) =
+            (pixels.start / geometry.output[1], pixels.start % geometry.output[1]);
+        let (mut image, mut row) = (line / geometry.output[0], line % geometry.output[0]);
+        for _ in pixels {
+            for ky in 0..self.size[0] {
+                let y = geometry.cell(0, row, ky) as usize;
+                let mut kx = 0;
+                while kx < self.size[1] {
+                    let left = geometry.cell(1, column, kx);
+                    let inside = left.max(0)..(left + cells as isize).min(width as isize);
+                    kx += cells;
+                    if y >= height || inside.is_empty() {
+                        rows.push(zeros);
+                        continue;
+                    }
+                    let data =
+                        &x[((image * height + y) * width + inside.start as usize) * channels..];
+                    if inside.len() == cells {
+                        rows.push(data);
+                        continue;
+                    }
+                    let copy =
+                        spare.split_off_mut(..run_length).expect("there is room for the edges");
+                    let (skipped, length) =
+                        ((inside.start - left) as usize * channels, inside.len() * channels);
+                    copy[..skipped].fill(0.0);
+                    copy[skipped..][..length].copy_from_slice(&data[..length]);
+                    copy[skipped + length..].fill(0.0);
+                    rows.push(copy);
+                }
+            }
+            column += 1;
+            if column == geometry.output[1] {
+                (line, column) = (line + 1, 0);
+                (image, row) = (line / geometry.output[0], line % geometry.output[0]);
+            }
+        }
+        rows
+    }
+}

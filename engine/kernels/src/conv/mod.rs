@@ -1,0 +1,36 @@
+//! Convolutions of NHWC images. Each kind has a filter, packed once, that is bound to a
+//! [`Geometry`] for each size of image.
+
+mod depthwise;
+mod direct;
+mod transposed;
+
+pub use depthwise::DepthwiseFilter;
+pub use direct::DirectFilter;
+pub use transposed::TransposedFilter;
+
+/// Where a window goes over a batch of images. Each pair is `[height, width]`.
+#[derive(Debug, Clone, Copy)]
+pub struct Geometry {
+    /// How many images there are.
+    pub batch: usize,
+    /// The size of an input image.
+    pub input: [usize; 2],
+    /// The size of an output image.
+    pub output: [usize; 2],
+    /// Between positions of the window.
+    pub stride: [usize; 2],
+    /// Between taps of the window.
+    pub dilation: [usize; 2],
+    /// Above and to the left. What lies beyond the other two sides follows from `output`.
+    pub padding: [usize; 2],
+}
+
+impl Geometry {
+    /// The input cell under `tap` when the window is at `position`; it may be outside the image.
+    #[inline(always)]
+    fn cell(&self, axis: usize, position: usize, tap: usize) -> isize {
+        (position * self.stride[axis] + tap * self.dilation[axis]) as isize
+            - self.padding[axis] as isize
+    }
+}

@@ -1,0 +1,100 @@
+//! Moving elements: strided copies and concatenation.
+
+use crate::matrix::{TASK_ELEMENTS, task_of_rows};
+use crate::pool::Team;
+use crate::strided::{self, Axis, collapse};
+
+/// Copies a strided view into a dense output: a transpose, a slice or a broadcast.
+#[derive(Debug)]
+pub struct StridedCopy {
+    /// The innermost first. There are at least two.
+    axes: Vec<Axis>,
+}
+
+impl StridedCopy {
+    /// For an output of `shape`, along whose axes the input has `strides`.
+    pub fn new(shape: &[usize], strides: &[usize]) -> Self {
+        let mut axes = collapse(shape, &[strides]);
+        axes.resize(axes.len().max(2), Axis::unit(1));
+        Self { axes }
+    }
+
+    /// Computes all of `out`.
+    pub fn run<T: Copy + Send + Sync>(&self, x: &[T], out: &mut [T], team: &mut Team) {
+        let (columns, rows) = (&self.axes[0], &self.axes[1..]);
+        let (width, step, row_stride) = (columns.size, columns.strides[0], rows[0].strides[0]);
+        // Where the input runs down the rows, a task needs enough of them to use whole lines of it.
+        let task = task_of_rows(width).max(if step > 1 { 16 * width } else { 0 });
+        team.for_chunks(out, task, |start, mut out, _| {
+            let mut row = start / width;
+            while !out.is_empty() {
+                let count = (rows[0].size - row % rows[0].size).min(out.len() / width);
+                let to = out.split_off_mut(..count * width).expect("they are whole rows");
+                let from = &x[strided::offset(rows, 0, row)..];
+                if step == 1 {
+                    for (index, to) in to.chunks_exact_mut(width).enumerate() {
+                        short(&from[index * row_stride..][..width], to);
+                    }
+                } else {
+                    gather(from, [row_stride, step], to, [count, width]);
+                }
+                row += count;
+            }
+        });
+    }
+
+    /// The memory that it holds beyond its own size.
+    pub fn heap_bytes(&self) -> usize {
+        strided::heap_bytes(&self.axes)
+    }
+}
+
+/// Fills the row-major matrix `to`, with the longer side in the inner loop.
+fn gather<T: Copy>(
+    from: &[T],
+    [row_stride, step]: [usize; 2],
+    to: &mut [T],
+    [rows, width]: [usize; 2],
+) {
+    let last = (rows - 1).checked_mul(row_stride).zip((width - 1).checked_mul(step));
+    assert!(last.and_then(|(a, b)| a.checked_add(b)).is_some_and(|last| last < from.len()));
+    assert_eq!(to.len(), rows * width);
+    let mut copy = |row: usize, column: usize| {
+        // SAFETY: the last element of each matrix was just checked.
+        unsafe {
+            *to.get_unchecked_mut(row * width + column) =
+                *from.get_unchecked(row * row_stride + column * step)
+        };
+    };
+    if rows > width {
+        (0..width).for_each(|column| (0..rows).for_each(|row| copy(row, column)));
+    } else {
+        (0..rows).for_each(|row| (0..width).for_each(|column| copy(row, column)));
+    }
+}
+
+/// Joins `parts`, each of `rows` rows, row by row.
+pub fn concatenate(parts: &[&[u8]], rows: usize, out: &mut [u8], team: &mut Team) {
+    let (width, widths) =
+        (out.len() / rows, Vec::from_iter(parts.iter().map(|part| part.len() / rows)));
+    team.for_chunks(out, (4 * TASK_ELEMENTS).div_ceil(width) * width, |start, out, _| {
+        for (row, mut out) in (start / width..).zip(out.chunks_exact_mut(width)) {
+            for (part, &width) in parts.iter().zip(&widths) {
+                short(
+                    &part[row * width..][..width],
+                    out.split_off_mut(..width).expect("the parts fill a row"),
+                );
+            }
+        }
+    });
+}
+
+/// `copy_from_slice`, without the call when there are only a few elements.
+#[inline(always)]
+pub(crate) fn short<T: Copy>(from: &[T], to: &mut [T]) {
+    match (from, to) {
+        ([a], [x]) => *x = *a,
+        ([a, b], [x, y]) => (*x, *y) = (*a, *b),
+        (from, to) => to.copy_from_slice(from),
+    }
+}

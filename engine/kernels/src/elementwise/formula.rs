@@ -1,0 +1,84 @@
+//! A formula over `f32`, in which true is 1 and false is 0.
+
+/// Terms in SSA form: each refers to earlier ones by position.
+#[derive(Debug, Clone)]
+pub struct Formula {
+    /// In the order of evaluation.
+    pub terms: Vec<Term>,
+    /// The term that is the result.
+    pub output: usize,
+}
+
+/// One step of a [`Formula`].
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[allow(missing_docs)]
+pub enum Term {
+    Input(usize),
+    Constant(f32),
+    Unary(Unary, usize),
+    Binary(Binary, usize, usize),
+    /// `(condition, if not 0, if 0)`.
+    Select(usize, usize, usize),
+}
+
+/// A function of one float.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[allow(missing_docs)]
+pub enum Unary {
+    Copy,
+    Neg,
+    Abs,
+    Sqrt,
+    Exp,
+    Log,
+    Tanh,
+    Sigmoid,
+    Erf,
+    IsZero,
+    IsNotZero,
+}
+
+/// A function of two floats. `Min` and `Max` give the second if either is NaN.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[allow(missing_docs)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Pow,
+    Min,
+    Max,
+    Equal,
+    Less,
+    LessEqual,
+}
+
+impl Term {
+    pub(super) fn operands(self) -> impl Iterator<Item = usize> {
+        let operands = match self {
+            Self::Input(_) | Self::Constant(_) => [None; 3],
+            Self::Unary(_, a) => [Some(a), None, None],
+            Self::Binary(_, a, b) => [Some(a), Some(b), None],
+            Self::Select(a, b, c) => [a, b, c].map(Some),
+        };
+        operands.into_iter().flatten()
+    }
+}
+
+impl Formula {
+    /// For each term that the result depends on, the last term that reads it.
+    pub(super) fn last_readers(&self) -> Vec<Option<usize>> {
+        let mut last = vec![None; self.terms.len()];
+        last[self.output] = Some(usize::MAX);
+        for (index, term) in self.terms.iter().enumerate().rev() {
+            for operand in term.operands() {
+                assert!(operand < index, "a term reads only earlier ones");
+                if last[index].is_some() {
+                    last[operand].get_or_insert(index);
+                }
+            }
+        }
+        last
+    }
+}

@@ -1,0 +1,162 @@
+//! Evaluates a formula a chunk at a time. Each instruction is one vector loop over the chunk, so
+//! choosing it costs next to nothing, and the intermediates stay in the first-level cache.
+
+use super::{Binary, Formula, Term, Unary};
+use crate::math;
+use crate::simd::{Simd, Vectorized};
+
+/// Elements evaluated at a time.
+pub(super) const CHUNK: usize = 512;
+
+/// A formula whose terms have been given places.
+#[derive(Debug)]
+pub(super) struct Code {
+    /// What each place holds. The last is the result's.
+    pub places: Vec<Place>,
+    /// Each term refers to places, and is paired with the one that it writes.
+    instructions: Vec<(Term, usize)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    Input(usize),
+    Constant(f32),
+    Temporary,
+    Result,
+}
+
+/// Where a place's elements are for one chunk.
+#[derive(Clone, Copy)]
+pub(super) struct Stream {
+    pub first: *mut f32,
+    /// 1, or 0 to read the same vector over and over.
+    pub step: usize,
+}
+
+impl Code {
+    pub fn new(formula: &Formula) -> Self {
+        let mut formula = formula.clone();
+        if formula.terms[formula.output].operands().next().is_none() {
+            formula.terms.push(Term::Unary(Unary::Copy, formula.output));
+            formula.output = formula.terms.len() - 1;
+        }
+        let last_readers = formula.last_readers();
+        let (mut places, mut instructions, mut free) = (Vec::new(), Vec::new(), Vec::new());
+        let mut place_of = vec![0; formula.terms.len()];
+        for (index, &term) in
+            formula.terms.iter().enumerate().filter(|term| last_readers[term.0].is_some())
+        {
+            for place in term
+                .operands()
+                .filter(|&term| last_readers[term] == Some(index))
+                .map(|term| place_of[term])
+            {
+                if places[place] == Place::Temporary && !free.contains(&place) {
+                    free.push(place);
+                }
+            }
+            let at = |term: usize| place_of[term];
+            let (kind, instruction) = match term {
+                Term::Input(input) => (Place::Input(input), None),
+                Term::Constant(value) => (Place::Constant(value), None),
+                Term::Unary(op, a) => (Place::Temporary, Some(Term::Unary(op, at(a)))),
+                Term::Binary(op, a, b) => (Place::Temporary, Some(Term::Binary(op, at(a), at(b)))),
+                Term::Select(a, b, c) => {
+                    (Place::Temporary, Some(Term::Select(at(a), at(b), at(c))))
+                }
+            };
+            let kind = if index == formula.output { Place::Result } else { kind };
+            place_of[index] = free.pop_if(|_| kind == Place::Temporary).unwrap_or_else(|| {
+                places.push(kind);
+                places.len() - 1
+            });
+            instructions.extend(instruction.map(|instruction| (instruction, place_of[index])));
+        }
+        Self { places, instructions }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&self.places[..]) + size_of_val(&self.instructions[..])
+    }
+
+    /// # Safety
+    /// Each place's stream must be valid for reading `count` floats, or a whole vector if its
+    /// step is 0. Those of temporaries and the result must be valid for writing, with step 1.
+    #[inline(always)]
+    pub unsafe fn evaluate<S: Simd>(&self, simd: S, streams: &[Stream], count: usize) {
+        simd.run(Evaluate { code: self, streams, count });
+    }
+}
+
+/// Exists only within [`Code::evaluate`], whose contract it relies on.
+struct Evaluate<'a> {
+    code: &'a Code,
+    streams: &'a [Stream],
+    count: usize,
+}
+
+impl Vectorized for Evaluate<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Self { code, streams, count } = self;
+        let (zero, one) = (s.splat(0.0), s.splat(1.0));
+        for &(instruction, place) in &code.instructions {
+            let out = streams[place].first;
+            // One loop, with the named places loaded into variables of the same names.
+            macro_rules! each {
+                ($($x:ident),+ => $body:expr) => {{
+                    $(let $x = streams[$x];)+
+                    let mut at = 0;
+                    while at + S::LANES <= count {
+                        // SAFETY: by `evaluate`'s contract, as these lanes are within `count`.
+                        $(let $x = unsafe { s.load($x.first.add(at * $x.step)) };)+
+                        let result = $body;
+                        // SAFETY: likewise.
+                        unsafe { s.store(out.add(at), result) };
+                        at += S::LANES;
+                    }
+                    if at < count {
+                        // SAFETY: likewise.
+                        $(let $x = unsafe { s.load_first($x.first.add(at * $x.step), count - at) };)+
+                        let result = $body;
+                        // SAFETY: likewise.
+                        unsafe { s.store_first(out.add(at), count - at, result) };
+                    }
+                }};
+            }
+            match instruction {
+                Term::Input(_) | Term::Constant(_) => unreachable!("they are places"),
+                Term::Unary(op, a) => match op {
+                    Unary::Copy => each!(a => a),
+                    Unary::Neg => each!(a => s.mul(a, s.splat(-1.0))),
+                    Unary::Abs => each!(a => s.abs(a)),
+                    Unary::Sqrt => each!(a => s.sqrt(a)),
+                    Unary::Exp => each!(a => math::exp(s, a)),
+                    Unary::Log => each!(a => math::by_lane(s, a, a, |x, _| x.ln())),
+                    Unary::Tanh => each!(a => math::tanh(s, a)),
+                    Unary::Sigmoid => each!(a => math::sigmoid(s, a)),
+                    Unary::Erf => each!(a => math::erf(s, a)),
+                    Unary::IsZero => each!(a => s.if_equal(a, zero, one, zero)),
+                    Unary::IsNotZero => each!(a => s.if_equal(a, zero, zero, one)),
+                },
+                Term::Binary(op, a, b) => match op {
+                    Binary::Add => each!(a, b => s.add(a, b)),
+                    Binary::Sub => each!(a, b => s.sub(a, b)),
+                    Binary::Mul => each!(a, b => s.mul(a, b)),
+                    Binary::Div => each!(a, b => s.div(a, b)),
+                    Binary::Pow => each!(a, b => math::by_lane(s, a, b, f32::powf)),
+                    Binary::Min => each!(a, b => s.min(a, b)),
+                    Binary::Max => each!(a, b => s.max(a, b)),
+                    Binary::Equal => each!(a, b => s.if_equal(a, b, one, zero)),
+                    Binary::Less => each!(a, b => s.if_less(a, b, one, zero)),
+                    Binary::LessEqual => {
+                        each!(a, b => s.if_less(a, b, one, s.if_equal(a, b, one, zero)))
+                    }
+                },
+                Term::Select(a, b, c) => each!(a, b, c => s.if_equal(a, zero, c, b)),
+            }
+        }
+    }
+}

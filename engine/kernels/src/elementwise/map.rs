@@ -1,0 +1,216 @@
+//! A formula over broadcast tensors: cuts the output into chunks, and feeds them to the machine.
+
+use super::Formula;
+use super::machine::{CHUNK, Code, Place, Stream};
+use crate::buffer::Scratch;
+use crate::matrix::{Block, Cuts, Grid, TASK_ELEMENTS};
+use crate::pool::Team;
+use crate::simd::{Isa, MAX_LANES, Simd, Vectorized};
+use crate::strided::{self, Axis, collapse};
+
+/// A formula, bound to the shapes of its inputs and output.
+#[derive(Debug)]
+pub struct Map {
+    isa: Isa,
+    code: Code,
+    /// Its strides are 0 or 1.
+    columns: Axis,
+    /// The other axes, the innermost first. There is at least one.
+    rows: Vec<Axis>,
+}
+
+impl Map {
+    /// For an output of `shape`. Each input is row-major, and has `strides` once it is broadcast.
+    pub fn new(isa: Isa, formula: &Formula, shape: &[usize], strides: &[Vec<usize>]) -> Self {
+        let mut rows = collapse(shape, strides);
+        let columns = if rows.is_empty() { Axis::unit(strides.len()) } else { rows.remove(0) };
+        Self::of_matrix(isa, formula, rows, columns)
+    }
+
+    /// As [`Map::new`], with the output's last axis as the columns of the blocks it is applied to.
+    pub(super) fn by_last_axis(
+        isa: Isa,
+        formula: &Formula,
+        shape: &[usize],
+        strides: &[Vec<usize>],
+    ) -> Self {
+        let last = shape.len() - 1;
+        let columns =
+            Axis { size: shape[last], strides: strides.iter().map(|s| s[last]).collect() };
+        Self::of_matrix(isa, formula, collapse(&shape[..last], strides), columns)
+    }
+
+    fn of_matrix(isa: Isa, formula: &Formula, mut rows: Vec<Axis>, columns: Axis) -> Self {
+        assert!(columns.strides.iter().all(|&step| step <= 1), "inputs are row-major");
+        if rows.is_empty() {
+            rows.push(Axis::unit(columns.strides.len()));
+        }
+        Self { isa, code: Code::new(formula), columns, rows }
+    }
+
+    /// Computes all of `out`.
+    pub fn run(&self, inputs: &[&[f32]], out: &mut [f32], team: &mut Team) {
+        let width = self.columns.size;
+        let grid = Grid {
+            rows: Cuts::even(out.len() / width, TASK_ELEMENTS.div_ceil(width)),
+            columns: Cuts::even(width, TASK_ELEMENTS),
+            column_major: false,
+        };
+        team.for_blocks(out, grid, |mut block, scratch| {
+            let [room] = scratch.split([self.room()]);
+            self.isa.run(Apply { map: self, inputs, in_place: false, block: &mut block, room });
+        });
+    }
+
+    /// Computes `block`, whose present contents are the first input. `others` are the rest.
+    pub(super) fn update(&self, others: &[&[f32]], block: &mut Block, scratch: &mut Scratch) {
+        let [room] = scratch.split([self.room()]);
+        self.isa.run(Apply { map: self, inputs: others, in_place: true, block, room });
+    }
+
+    /// The memory that it holds beyond its own size.
+    pub fn heap_bytes(&self) -> usize {
+        self.code.heap_bytes()
+            + strided::heap_bytes(&self.rows)
+            + size_of_val(&self.columns.strides[..])
+    }
+
+    fn room(&self) -> usize {
+        self.code.places.len() * CHUNK
+    }
+}
+
+struct Apply<'a, 'b> {
+    map: &'a Map,
+    inputs: &'a [&'a [f32]],
+    in_place: bool,
+    block: &'a mut Block<'b>,
+    /// A chunk for each place.
+    room: &'a mut [f32],
+}
+
+/// A chunk's elements, where they lie in an input or the output.
+#[derive(Clone, Copy, PartialEq)]
+struct Patch {
+    first: *mut f32,
+    rows: usize,
+    columns: usize,
+    row_stride: usize,
+    column_stride: usize,
+}
+
+impl Vectorized for Apply<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self { map, inputs, in_place, block, room } = self;
+        let places = &map.code.places;
+        assert_eq!(room.len(), places.len() * CHUNK);
+        let room = room.as_mut_ptr();
+        let own = |place: usize| Stream { first: room.wrapping_add(place * CHUNK), step: 1 };
+        let mut streams: Vec<_> = (0..places.len()).map(own).collect();
+        // What each place's own chunk was last filled from: often the next chunk needs the same.
+        let mut gathered = vec![None; places.len()];
+        for (stream, place) in streams.iter_mut().zip(places) {
+            if let &Place::Constant(value) = place {
+                // SAFETY: a chunk is longer than any vector.
+                unsafe { stream.first.cast::<[f32; MAX_LANES]>().write([value; MAX_LANES]) };
+                stream.step = 0;
+            }
+        }
+
+        let (all_rows, all_columns, run) = (block.rows(), block.columns(), map.rows[0].size);
+        let mut row = all_rows.start;
+        while row < all_rows.end {
+            let rows =
+                (CHUNK / all_columns.len()).clamp(1, all_rows.end - row).min(run - row % run);
+            for column in all_columns.clone().step_by(CHUNK) {
+                let columns = CHUNK.min(all_columns.end - column);
+                let skipped = (row - all_rows.start) * block.stride() + column - all_columns.start;
+                let first = block.as_mut_ptr().wrapping_add(skipped);
+                let out =
+                    Patch { first, rows, columns, row_stride: block.stride(), column_stride: 1 };
+
+                for (index, &place) in places.iter().enumerate() {
+                    let patch = match place {
+                        Place::Constant(_) | Place::Temporary => continue,
+                        Place::Result => out,
+                        Place::Input(0) if in_place => out,
+                        Place::Input(input) => {
+                            let (row_stride, column_stride) =
+                                (map.rows[0].strides[input], map.columns.strides[input]);
+                            let start =
+                                strided::offset(&map.rows, input, row) + column * column_stride;
+                            let last = (rows - 1) * row_stride + (columns - 1) * column_stride;
+                            let elements =
+                                &inputs[input - usize::from(in_place)][start..=start + last];
+                            Patch {
+                                first: elements.as_ptr().cast_mut(),
+                                row_stride,
+                                column_stride,
+                                ..out
+                            }
+                        }
+                    };
+                    streams[index] = if patch.is_dense() {
+                        Stream { first: patch.first, step: 1 }
+                    } else {
+                        own(index)
+                    };
+                    if !patch.is_dense()
+                        && place != Place::Result
+                        && gathered[index].replace(patch) != Some(patch)
+                    {
+                        // SAFETY: the patch was just checked against its input or lies in the
+                        // block, and has no more elements than a chunk.
+                        unsafe { patch.copy_to(simd, own(index).first, columns) };
+                    }
+                }
+                // SAFETY: each stream is a dense patch or the place's own chunk, and only the
+                // result's patch, which lies in the block, is written.
+                unsafe {
+                    map.code.evaluate(simd, &streams, rows * columns);
+                    if !out.is_dense() {
+                        let result = Patch {
+                            first: own(places.len() - 1).first,
+                            row_stride: columns,
+                            ..out
+                        };
+                        result.copy_to(simd, out.first, out.row_stride);
+                    }
+                }
+            }
+            row += rows;
+        }
+    }
+}
+
+impl Patch {
+    #[inline(always)]
+    fn is_dense(&self) -> bool {
+        (self.columns == 1 || self.column_stride == 1)
+            && (self.rows == 1 || self.row_stride == self.columns)
+    }
+
+    /// # Safety
+    /// The patch must be valid for reading, and `to` for writing its rows `stride` apart.
+    #[inline(always)]
+    unsafe fn copy_to<S: Simd>(&self, simd: S, to: *mut f32, stride: usize) {
+        for row in 0..self.rows {
+            for column in (0..self.columns).step_by(S::LANES) {
+                let count = S::LANES.min(self.columns - column);
+                // SAFETY: these `count` elements are within the patch, and within `to`'s row.
+                unsafe {
+                    let from = self.first.add(row * self.row_stride + column * self.column_stride);
+                    let v = if self.column_stride == 0 {
+                        simd.splat(*from)
+                    } else {
+                        simd.load_first(from, count)
+                    };
+                    simd.store_first(to.add(row * stride + column), count, v);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The matrix product under matmul and the convolutions.
+//!
+//! The right operand is packed into panels a few vectors wide. The left is never packed: each of
+//! its rows is a list of runs of floats, wherever they lie, which for a convolution are the rows
+//! of its window. Every sum is taken in the order of depth, however the work is cut up.
+
+mod panels;
+mod tile;
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+pub use panels::Packed;
+pub(crate) use panels::{Layout, Panels};
+
+use crate::elementwise::{Activation, Finish};
+use crate::matrix::{Block, Cuts, Grid};
+use crate::simd::{Simd, Vectorized};
+use tile::Tile;
+
+/// The most bytes of a panel that one pass over the rows uses. They stay in the second-level
+/// cache beside the rows and the part that is being prefetched.
+const PASS_BYTES: usize = 128 << 10;
+
+/// The most bytes of rows that one task reads in one pass, and the most rows.
+const ROW_BLOCK_BYTES: usize = 288 << 10;
+const MAX_BLOCK_ROWS: usize = 240;
+
+/// Fewer multiply-adds than this are not worth handing to another thread.
+const MIN_TASK_WORK: usize = 1 << 17;
+
+/// With this many tasks for each thread, none waits long for the last.
+const TASKS_PER_THREAD: usize = 8;
+
+/// The left operand: rows that each consist of `runs` runs of `run_length` floats.
+pub(crate) struct Rows<'a> {
+    starts: Vec<*const f32>,
+    runs: usize,
+    run_length: usize,
+    borrow: PhantomData<&'a [f32]>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn with_capacity(rows: usize, runs: usize, run_length: usize) -> Self {
+        Self { starts: Vec::with_capacity(rows * runs), runs, run_length, borrow: PhantomData }
+    }
+
+    /// Rows of one run each, `stride` apart.
+    pub fn strided(data: &'a [f32], rows: usize, stride: usize, depth: usize) -> Self {
+        assert!(
+            rows == 0
+                || (rows - 1).checked_mul(stride).is_some_and(|last| data[last..].len() >= depth)
+        );
+        let starts = (0..rows).map(|row| data.as_ptr().wrapping_add(row * stride)).collect();
+        Self { starts, runs: 1, run_length: depth, borrow: PhantomData }
+    }
+
+    /// Appends the run that `data` begins with.
+    #[inline]
+    pub fn push(&mut self, data: &'a [f32]) {
+        self.starts.push(data[..self.run_length].as_ptr());
+    }
+
+    /// Cuts the depth into passes of about `limit` at the most: whole runs, or parts of one.
+    fn passes(&self, limit: usize) -> Vec<Pass> {
+        let even = |total: usize, most: usize| {
+            let piece = total.div_ceil(total.div_ceil(most.max(1)));
+            (0..total).step_by(piece).map(move |start| start..total.min(start + piece))
+        };
+        let parts = |runs: Range<usize>| {
+            even(self.run_length, limit).map(move |part| Pass { runs: runs.clone(), part })
+        };
+        even(self.runs, limit / self.run_length).flat_map(parts).collect()
+    }
+}
+
+struct Pass {
+    runs: Range<usize>,
+    /// The floats of each run.
+    part: Range<usize>,
+}
+
+impl Pass {
+    fn depths(&self, run_length: usize) -> Range<usize> {
+        let start = self.runs.start * run_length + self.part.start;
+        start..start + self.runs.len() * self.part.len()
+    }
+}
+
+/// Cuts `batches` products of `rows` rows each, by `groups` matrices side by side, into tasks.
+pub(crate) fn grid(
+    layout: Layout,
+    batches: usize,
+    rows: usize,
+    groups: usize,
+    threads: usize,
+) -> Grid {
+    let work = (batches * rows).saturating_mul(groups * layout.depth * layout.padded_columns());
+    let wanted =
+        if threads == 1 { 1 } else { (work / MIN_TASK_WORK).clamp(1, threads * TASKS_PER_THREAD) };
+    let wanted = wanted.div_ceil(batches * groups);
+
+    let pass_depth = layout.depth.min(layout.pass_depth());
+    let most_rows = (ROW_BLOCK_BYTES / 4 / pass_depth).clamp(layout.tile_rows(), MAX_BLOCK_ROWS);
+    let panels = layout.columns.div_ceil(layout.panel_width());
+    // The larger operand is the one to divide, so that each thread reads only its share of it.
+    let column_major = layout.columns > rows;
+    let (mut down, mut across) = (rows.div_ceil(most_rows), 1);
+    if column_major {
+        across = wanted.div_ceil(down).min(panels);
+    }
+    down = down.max(wanted.div_ceil(across).min(rows.div_ceil(4 * layout.tile_rows())));
+    across = across.max(wanted.div_ceil(down).min(panels));
+    Grid {
+        rows: Cuts {
+            groups: batches,
+            group: rows,
+            piece: rows.div_ceil(down).next_multiple_of(layout.tile_rows()),
+        },
+        columns: Cuts {
+            groups,
+            group: layout.columns,
+            piece: panels.div_ceil(across) * layout.panel_width(),
+        },
+        column_major: column_major && batches == 1,
+    }
+}
+
+/// Sets `out` to the product of `lhs` and the columns of `rhs` from `first_column` on, which must
+/// begin a panel. `finish` covers the whole matrix that `out` is a block of.
+pub(crate) fn multiply(
+    lhs: &Rows,
+    rhs: Panels,
+    first_column: usize,
+    finish: Finish,
+    out: &mut Block,
+) {
+    let (layout, rows, columns) = (rhs.layout, out.rows(), out.columns());
+    assert_eq!(
+        (lhs.starts.len(), lhs.runs * lhs.run_length),
+        (rows.len() * lhs.runs, layout.depth)
+    );
+    assert!(
+        first_column.is_multiple_of(layout.panel_width())
+            && first_column + columns.len() <= layout.columns
+    );
+    let finish = Finish {
+        bias: finish.bias.map(|bias| &bias[columns.clone()]),
+        residual: finish.residual.map(|all| {
+            &all[rows.start * out.stride() + columns.start
+                ..(rows.end - 1) * out.stride() + columns.end]
+        }),
+        ..finish
+    };
+    layout.isa.run(Multiply { lhs, rhs, first_column, finish, out });
+}
+
+/// Exists only within [`multiply`], which has checked the sizes and cut `finish` to the block.
+struct Multiply<'a, 'b> {
+    lhs: &'a Rows<'a>,
+    rhs: Panels<'a>,
+    first_column: usize,
+    finish: Finish<'a>,
+    out: &'a mut Block<'b>,
+}
+
+impl Vectorized for Multiply<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self { lhs, rhs, first_column, finish, out } = self;
+        let (rows, columns, stride) = (out.rows().len(), out.columns().len(), out.stride());
+        let passes = lhs.passes(rhs.layout.pass_depth());
+        for (index, pass) in passes.iter().enumerate() {
+            let (first, last) = (index == 0, index + 1 == passes.len());
+            for column in (0..columns).step_by(rhs.layout.panel_width()) {
+                let (width, panel) = rhs.part(first_column + column, pass.depths(lhs.run_length));
+                let live_columns = width.min(columns - column);
+                assert!(live_columns > width - S::LANES, "a block ends with a panel");
+
+                // While this part is in use, its tiles fetch the next between them.
+                let upcoming = match passes.get(index + 1) {
+                    Some(next) if column + width >= columns => {
+                        rhs.part(first_column, next.depths(lhs.run_length)).1.as_ptr()
+                    }
+                    _ if column + width >= columns => rhs.after(first_column + column, 0),
+                    _ => rhs.after(first_column + column, pass.depths(lhs.run_length).start),
+                };
+                let tiles = rows.div_ceil(tile::max_rows(S::REGISTERS, width / S::LANES));
+                let fetch_step = width.div_ceil(tiles).min(16);
+                let fetch_share = fetch_step * pass.runs.len() * pass.part.len();
+
+                let (mut row, (height, taller)) = (0, (rows / tiles, rows % tiles));
+                for number in 0..tiles {
+                    let height = height + usize::from(number < taller);
+                    let at = row * stride + column;
+                    let tile = Tile {
+                        starts: &lhs.starts[row * lhs.runs..][..height * lhs.runs],
+                        runs_per_row: lhs.runs,
+                        pass,
+                        panel: panel.as_ptr(),
+                        fetch: upcoming.wrapping_add(number * fetch_share),
+                        fetch_step,
+                        out: out.as_mut_ptr().wrapping_add(at),
+                        stride,
+                        last_lanes: live_columns - (width - S::LANES),
+                        resume: !first,
+                        bias: finish.bias.map(|bias| bias[column..].as_ptr()),
+                        residual: finish
+                            .residual
+                            .filter(|_| last)
+                            .map(|residual| residual[at..].as_ptr()),
+                        activation: if last { &finish.activation } else { &Activation::None },
+                    };
+                    // SAFETY: `Rows` has checked each run's length and `part` the panel's. The
+                    // tile lies within the block, and so within the bias and the residual.
+                    unsafe { tile.compute(simd, height, width / S::LANES) };
+                    row += height;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The packed form of a right operand: panels of columns, each stored row after row.
+
+use std::io;
+use std::ops::Range;
+
+use super::{PASS_BYTES, tile};
+use crate::buffer::Buffer;
+use crate::simd::Isa;
+
+/// How a matrix is cut into panels. The last may be narrower, and is padded to whole vectors.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Layout {
+    pub isa: Isa,
+    pub depth: usize,
+    pub columns: usize,
+    lanes: usize,
+    vectors: usize,
+    tile_rows: usize,
+}
+
+impl Layout {
+    pub fn new(isa: Isa, depth: usize, columns: usize) -> Self {
+        assert!(depth > 0 && columns > 0);
+        let all = columns.div_ceil(isa.lanes());
+        // The widest panels that leave a tile enough rows, and no narrow one to spoil them.
+        let vectors = match isa.registers() {
+            32.. => all.div_ceil(all.div_ceil(4)),
+            _ if all <= 3 => all,
+            _ => 2,
+        };
+        Self {
+            isa,
+            depth,
+            columns,
+            lanes: isa.lanes(),
+            vectors,
+            tile_rows: tile::max_rows(isa.registers(), vectors),
+        }
+    }
+
+    pub fn panel_width(self) -> usize {
+        self.vectors * self.lanes
+    }
+
+    pub fn padded_columns(self) -> usize {
+        self.columns.next_multiple_of(self.lanes)
+    }
+
+    pub fn tile_rows(self) -> usize {
+        self.tile_rows
+    }
+
+    pub(super) fn pass_depth(self) -> usize {
+        (PASS_BYTES / 4 / self.panel_width()).min(1024)
+    }
+
+    /// In floats.
+    pub fn size(self) -> usize {
+        self.depth * self.padded_columns()
+    }
+
+    /// Calls `fill` with each row of each panel of `packed`: its depth, its first column, and its
+    /// floats short of the padding.
+    #[inline(always)]
+    pub fn fill(self, packed: &mut [f32], mut fill: impl FnMut(usize, usize, &mut [f32])) {
+        for (index, panel) in
+            packed[..self.size()].chunks_mut(self.depth * self.panel_width()).enumerate()
+        {
+            let (first, width) = (index * self.panel_width(), panel.len() / self.depth);
+            for (depth, row) in panel.chunks_exact_mut(width).enumerate() {
+                let (live, padding) = row.split_at_mut(width.min(self.columns - first));
+                fill(depth, first, live);
+                padding.iter_mut().for_each(|x| *x = 0.0);
+            }
+        }
+    }
+}
+
+/// A packed matrix, wherever it lies.
+#[derive(Clone, Copy)]
+pub(crate) struct Panels<'a> {
+    pub layout: Layout,
+    pub data: &'a [f32],
+}
+
+impl<'a> Panels<'a> {
+    /// The width of the panel that begins at `column`, and some of its rows.
+    #[inline]
+    pub(super) fn part(self, column: usize, depths: Range<usize>) -> (usize, &'a [f32]) {
+        let width = self.layout.panel_width().min(self.layout.padded_columns() - column);
+        (
+            width,
+            &self.data[column * self.layout.depth + depths.start * width..][..depths.len() * width],
+        )
+    }
+
+    /// Where the next panel has its row `depth`, if it exists: an address only to prefetch.
+    #[inline]
+    pub(super) fn after(self, column: usize, depth: usize) -> *const f32 {
+        let width = self.layout.panel_width();
+        self.data.as_ptr().wrapping_add((column + width) * self.layout.depth + depth * width)
+    }
+}
+
+/// Constant matrices of one size, packed once.
+pub struct Packed {
+    pub(crate) layout: Layout,
+    pub(crate) count: usize,
+    buffer: Buffer,
+}
+
+impl Packed {
+    /// One row-major matrix that is `columns` wide.
+    pub fn of_matrix(isa: Isa, elements: &[f32], columns: usize) -> io::Result<Self> {
+        let layout = Layout::new(isa, elements.len() / columns, columns);
+        Self::new(layout, 1, |_, depth, first, row| {
+            row.copy_from_slice(&elements[depth * columns + first..][..row.len()])
+        })
+    }
+
+    /// `fill` is as for [`Layout::fill`], after the matrix's number.
+    pub(crate) fn new(
+        layout: Layout,
+        count: usize,
+        fill: impl Fn(usize, usize, usize, &mut [f32]),
+    ) -> io::Result<Self> {
+        let mut buffer = Buffer::of_floats(layout.size().saturating_mul(count))?;
+        for (matrix, packed) in buffer.floats_mut().chunks_exact_mut(layout.size()).enumerate() {
+            layout.fill(packed, |depth, first, row| {
+                fill(matrix, depth, first, row);
+                row.iter_mut().for_each(|weight| *weight = crate::math::flush(*weight));
+            });
+        }
+        Ok(Self { layout, count, buffer })
+    }
+
+    pub(crate) fn matrix(&self, index: usize) -> Panels<'_> {
+        Panels { layout: self.layout, data: &self.buffer.floats()[index * self.layout.size()..] }
+    }
+}

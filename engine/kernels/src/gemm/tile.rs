@@ -1,0 +1,148 @@
+//! The micro-kernel: a few rows by a few vectors of sums, held in registers over a whole pass.
+
+use super::Pass;
+use crate::elementwise::Activation;
+use crate::simd::{Simd, Vectorized};
+
+/// Three quarters of the registers hold sums; the rest hold the operands.
+pub(super) const fn max_rows(registers: usize, vectors: usize) -> usize {
+    let rows = registers * 3 / 4 / vectors;
+    if rows < 8 { rows } else { 8 }
+}
+
+pub(super) struct Tile<'a> {
+    /// Where each run of each row starts.
+    pub starts: &'a [*const f32],
+    pub runs_per_row: usize,
+    pub pass: &'a Pass,
+    pub panel: *const f32,
+    /// What to prefetch, moving on by `fetch_step` floats with each step in depth.
+    pub fetch: *const f32,
+    pub fetch_step: usize,
+    pub out: *mut f32,
+    /// Between rows of `out` and of `residual`.
+    pub stride: usize,
+    /// How much of each row's last vector exists in `out`, `bias` and `residual`.
+    pub last_lanes: usize,
+    /// Whether the sums go on from what an earlier pass left in `out`, or start from `bias`.
+    pub resume: bool,
+    pub bias: Option<*const f32>,
+    pub residual: Option<*const f32>,
+    pub activation: &'a Activation,
+}
+
+impl Tile<'_> {
+    /// # Safety
+    /// Each run must be valid for reading the pass's part, and `panel` for `vectors` vectors at
+    /// each step of the pass. `out`, `bias` and `residual` must be valid for a tile of that size.
+    #[inline(always)]
+    pub unsafe fn compute<S: Simd>(&self, simd: S, rows: usize, vectors: usize) {
+        match vectors {
+            1 => self.with_vectors::<S, 1>(simd, rows),
+            2 => self.with_vectors::<S, 2>(simd, rows),
+            3 => self.with_vectors::<S, 3>(simd, rows),
+            4 if S::REGISTERS >= 32 => self.with_vectors::<S, 4>(simd, rows),
+            _ => unreachable!("no panel is {vectors} vectors wide"),
+        }
+    }
+
+    #[inline(always)]
+    fn with_vectors<S: Simd, const VECTORS: usize>(&self, simd: S, rows: usize) {
+        macro_rules! by_height {
+            ($($rows:literal)+) => {
+                match rows {
+                    $($rows if const { $rows <= max_rows(S::REGISTERS, VECTORS) } => {
+                        simd.run(Fixed::<$rows, VECTORS>(self))
+                    })+
+                    _ => unreachable!("no tile has {rows} rows"),
+                }
+            };
+        }
+        by_height!(1 2 3 4 5 6 7 8)
+    }
+}
+
+/// Exists only within [`Tile::compute`], whose contract it relies on.
+struct Fixed<'a, const ROWS: usize, const VECTORS: usize>(&'a Tile<'a>);
+
+impl<const ROWS: usize, const VECTORS: usize> Fixed<'_, ROWS, VECTORS> {
+    /// # Safety
+    /// `from` must be valid for a row of the tile.
+    #[inline(always)]
+    unsafe fn load_row<S: Simd>(&self, s: S, from: *const f32) -> [S::Vector; VECTORS] {
+        // SAFETY: all vectors but the last are whole.
+        unsafe {
+            let mut row =
+                [s.load_first(from.add((VECTORS - 1) * S::LANES), self.0.last_lanes); VECTORS];
+            for v in 0..VECTORS - 1 {
+                row[v] = s.load(from.add(v * S::LANES));
+            }
+            row
+        }
+    }
+}
+
+impl<const ROWS: usize, const VECTORS: usize> Vectorized for Fixed<'_, ROWS, VECTORS> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let tile = self.0;
+        // SAFETY: every access is one that `compute`'s contract covers.
+        unsafe {
+            let mut sums = [[s.splat(0.0); VECTORS]; ROWS];
+            if tile.resume {
+                for r in 0..ROWS {
+                    sums[r] = self.load_row(s, tile.out.add(r * tile.stride));
+                }
+            } else if let Some(bias) = tile.bias {
+                sums = [self.load_row(s, bias); ROWS];
+            }
+
+            let (mut panel, mut fetch) = (tile.panel, tile.fetch);
+            for run in tile.pass.runs.clone() {
+                let mut rows = [panel; ROWS];
+                for r in 0..ROWS {
+                    rows[r] = *tile.starts.get_unchecked(r * tile.runs_per_row + run);
+                }
+                for depth in tile.pass.part.clone() {
+                    let mut weights = [s.splat(0.0); VECTORS];
+                    for v in 0..VECTORS {
+                        weights[v] = s.load(panel.add(v * S::LANES));
+                    }
+                    for r in 0..ROWS {
+                        let x = s.splat(*rows[r].add(depth));
+                        for v in 0..VECTORS {
+                            sums[r][v] = s.mul_add(x, weights[v], sums[r][v]);
+                        }
+                    }
+                    s.prefetch(fetch);
+                    (panel, fetch) =
+                        (panel.add(VECTORS * S::LANES), fetch.wrapping_add(tile.fetch_step));
+                }
+            }
+
+            if let Some(residual) = tile.residual {
+                for r in 0..ROWS {
+                    let row = self.load_row(s, residual.add(r * tile.stride));
+                    for v in 0..VECTORS {
+                        sums[r][v] = s.add(sums[r][v], row[v]);
+                    }
+                }
+            }
+            let (out, stride, last_lanes, activation) =
+                (tile.out, tile.stride, tile.last_lanes, *tile.activation);
+            activation.apply(s, sums.as_flattened_mut());
+            for r in 0..ROWS {
+                for v in 0..VECTORS - 1 {
+                    s.store(out.add(r * stride + v * S::LANES), sums[r][v]);
+                }
+                s.store_first(
+                    out.add(r * stride + (VECTORS - 1) * S::LANES),
+                    last_lanes,
+                    sums[r][VECTORS - 1],
+                );
+            }
+        }
+    }
+}

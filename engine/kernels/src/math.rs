@@ -1,0 +1,142 @@
+//! Transcendental functions on vectors. The tests at the end state their error bounds.
+
+use std::f32::consts::LOG2_E;
+
+use crate::simd::Simd;
+
+/// Results below 2.5e-38 are flushed to 0, since arithmetic on subnormals is very slow.
+#[inline(always)]
+pub(crate) fn exp<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    const LOWEST: f32 = -86.6;
+    // Adding this rounds to an integer n, and leaves the exponent of 2^(n - 1) in the low bits.
+    const ROUNDER: f32 = 12_582_912.0 + 126.0;
+    // In two parts, the first of which times n is exact.
+    const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
+    // Twice the Taylor series, for the 2 that is missing above: so 2^128 need not exist.
+    const SERIES: [f32; 7] = [2.0 / 720.0, 2.0 / 120.0, 2.0 / 24.0, 2.0 / 6.0, 1.0, 2.0, 2.0];
+
+    let bounded = s.min(s.splat(89.0), s.max(s.splat(LOWEST), x));
+    let shifted = s.mul_add(bounded, s.splat(LOG2_E), s.splat(ROUNDER));
+    let n = s.sub(shifted, s.splat(ROUNDER));
+    let rest = s.mul_add(n, s.splat(-LN_2[1]), s.mul_add(n, s.splat(-LN_2[0]), bounded));
+    let result = s.mul(polynomial(s, rest, SERIES), s.into_exponent(shifted));
+    s.if_less(x, s.splat(LOWEST), s.splat(0.0), result)
+}
+
+#[inline(always)]
+pub(crate) fn sigmoid<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    // Past this the quotient would be subnormal; an infinite divisor makes it 0 instead.
+    let power =
+        s.if_less(x, s.splat(-87.0), s.splat(f32::INFINITY), exp(s, s.sub(s.splat(0.0), x)));
+    s.div(s.splat(1.0), s.add(s.splat(1.0), power))
+}
+
+#[inline(always)]
+pub(crate) fn tanh<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    const ABOVE: [f32; 5] = [1.335_469_2e-8, 2.060_910_6e-5, 0.003_495_589_6, 0.133_810_27, 1.0];
+    const BELOW: [f32; 5] = [7.776_571_4e-7, 3.285_637_4e-4, 0.025_876_988, 0.467_143_42, 1.0];
+    saturating(s, x, 9.0, ABOVE, BELOW)
+}
+
+#[inline(always)]
+pub(crate) fn erf<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    const ABOVE: [f32; 6] =
+        [2.050_086_3e-6, 2.848_834_3e-4, 0.003_765_639_4, 0.052_748_792, 0.190_406_96, 1.128_379_1];
+    const BELOW: [f32; 6] =
+        [3.809_174e-5, 0.001_162_541_3, 0.014_969_261, 0.114_109_32, 0.502_076_5, 1.0];
+    saturating(s, x, 3.92, ABOVE, BELOW)
+}
+
+/// `x * above(x²) / below(x²)` within `limit`, and -1 or 1 beyond it. The coefficients are fits
+/// that minimise the largest relative error.
+#[inline(always)]
+fn saturating<S: Simd, const N: usize>(
+    s: S,
+    x: S::Vector,
+    limit: f32,
+    above: [f32; N],
+    below: [f32; N],
+) -> S::Vector {
+    let square = s.mul(x, x);
+    let ratio = s.div(s.mul(x, polynomial(s, square, above)), polynomial(s, square, below));
+    s.min(s.splat(1.0), s.max(s.splat(-1.0), s.if_less(square, s.splat(limit * limit), ratio, x)))
+}
+
+/// The highest power's coefficient comes first.
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(s: S, x: S::Vector, coefficients: [f32; N]) -> S::Vector {
+    let mut sum = s.splat(coefficients[0]);
+    for index in 1..N {
+        sum = s.mul_add(sum, x, s.splat(coefficients[index]));
+    }
+    sum
+}
+
+/// For functions that are too rare in models to deserve a vector form.
+#[inline(always)]
+pub(crate) fn by_lane<S: Simd>(
+    s: S,
+    a: S::Vector,
+    b: S::Vector,
+    f: fn(f32, f32) -> f32,
+) -> S::Vector {
+    let (mut a, b) = (s.lanes(a), s.lanes(b));
+    for lane in 0..S::LANES {
+        a[lane] = f(a[lane], b[lane]);
+    }
+    s.read(&a)
+}
+
+/// A subnormal weight as 0. It could not change a sum, but would slow every product it is in.
+#[inline(always)]
+pub(crate) fn flush(weight: f32) -> f32 {
+    if weight.abs() < f32::MIN_POSITIVE { 0.0 } else { weight }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Formula, Isa, Map, Pool, Term, Unary};
+
+    /// Over every 1,021st float and the special ones, on each instruction set.
+    fn check(op: Unary, exact: fn(f64) -> f64, relative: f64) {
+        let special = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, 88.72, 88.73];
+        let x: Vec<_> = (0..=u32::MAX).step_by(1021).map(f32::from_bits).chain(special).collect();
+        let formula = Formula { terms: vec![Term::Input(0), Term::Unary(op, 0)], output: 1 };
+        for isa in Isa::available() {
+            let mut y = vec![0.0; x.len()];
+            Map::new(isa, &formula, &[x.len()], &[vec![1]]).run(
+                &[&x],
+                &mut y,
+                &mut Pool::new(1).unwrap().enter(),
+            );
+            for (&x, &y) in x.iter().zip(&y) {
+                let exact = exact(x.into());
+                let close = (f64::from(y) - exact).abs() <= relative * exact.abs() + 2.5e-38;
+                assert!(
+                    close || y == exact as f32 || (y.is_nan() && x.is_nan()),
+                    "{isa:?}: {op:?}({x}) = {y}, not {exact}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn exp() {
+        check(Unary::Exp, f64::exp, 3e-7);
+    }
+
+    #[test]
+    fn sigmoid() {
+        check(Unary::Sigmoid, |x| 1.0 / (1.0 + (-x).exp()), 4e-7);
+    }
+
+    #[test]
+    fn tanh() {
+        check(Unary::Tanh, f64::tanh, 5e-7);
+    }
+
+    #[test]
+    fn erf() {
+        check(Unary::Erf, libm::erf, 5e-7);
+    }
+}

@@ -1,0 +1,160 @@
+//! Disjoint parts of one output, for tasks to write side by side.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::slice;
+
+use crate::buffer::Scratch;
+use crate::pool::Team;
+
+/// About how many elements a task that only streams memory should write: enough to be worth
+/// handing to another thread, and few enough to share the work evenly.
+pub(crate) const TASK_ELEMENTS: usize = 8192;
+
+/// Exclusive access to a rectangle of a row-major matrix.
+pub(crate) struct Block<'a> {
+    first: *mut f32,
+    /// The whole matrix's width.
+    stride: usize,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    borrow: PhantomData<&'a mut [f32]>,
+}
+
+impl<'a> Block<'a> {
+    /// Whole rows of a matrix that is `width` wide, from `first_row` on.
+    pub fn of_rows(data: &'a mut [f32], width: usize, first_row: usize) -> Self {
+        let rows = first_row..first_row + data.len() / width;
+        Self {
+            first: data.as_mut_ptr(),
+            stride: width,
+            rows,
+            columns: 0..width,
+            borrow: PhantomData,
+        }
+    }
+
+    pub fn rows(&self) -> Range<usize> {
+        self.rows.clone()
+    }
+
+    pub fn columns(&self) -> Range<usize> {
+        self.columns.clone()
+    }
+
+    pub fn stride(&self) -> usize {
+        self.stride
+    }
+
+    /// Where the rectangle starts. Only its own elements may be accessed from there.
+    pub fn as_mut_ptr(&mut self) -> *mut f32 {
+        self.first
+    }
+}
+
+/// How a matrix is cut into blocks, a task each.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Grid {
+    pub rows: Cuts,
+    pub columns: Cuts,
+    /// Consecutive tasks, which tend to stay on one thread, go down a column of blocks.
+    pub column_major: bool,
+}
+
+/// Cuts `0..groups * group` into pieces of up to `piece`, none of which spans two groups.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Cuts {
+    pub groups: usize,
+    pub group: usize,
+    pub piece: usize,
+}
+
+impl Cuts {
+    pub fn even(total: usize, piece: usize) -> Self {
+        Self { groups: 1, group: total, piece }
+    }
+
+    pub fn count(self) -> usize {
+        self.groups * self.group.div_ceil(self.piece)
+    }
+
+    fn total(self) -> usize {
+        self.groups.checked_mul(self.group).expect("sizes fit in memory")
+    }
+
+    fn range(self, index: usize) -> Range<usize> {
+        let per_group = self.group.div_ceil(self.piece);
+        let (base, start) = (index / per_group * self.group, index % per_group * self.piece);
+        base + start..base + start + self.piece.min(self.group - start)
+    }
+}
+
+/// A pointer that tasks share, each to write a part that no other touches.
+struct Divided<T>(*mut T);
+
+// SAFETY: every use below derives disjoint parts from distinct task numbers.
+unsafe impl<T: Send> Sync for Divided<T> {}
+
+impl<T> Divided<T> {
+    fn at(&self, index: usize) -> *mut T {
+        self.0.wrapping_add(index)
+    }
+}
+
+impl Team<'_> {
+    /// Gives each task its start and its part of `out`, which is `chunk` long but for the last.
+    pub(crate) fn for_chunks<T: Send>(
+        &mut self,
+        out: &mut [T],
+        chunk: usize,
+        body: impl Fn(usize, &mut [T], &mut Scratch) + Sync,
+    ) {
+        let cuts = Cuts::even(out.len(), chunk);
+        self.for_pieces(out, cuts, body);
+    }
+
+    /// Gives each task its start and its piece of `out`.
+    pub(crate) fn for_pieces<T: Send>(
+        &mut self,
+        out: &mut [T],
+        cuts: Cuts,
+        body: impl Fn(usize, &mut [T], &mut Scratch) + Sync,
+    ) {
+        assert_eq!(out.len(), cuts.total());
+        let out = Divided(out.as_mut_ptr());
+        self.run(cuts.count(), |task, scratch| {
+            let piece = cuts.range(task);
+            // SAFETY: each task runs once, and the pieces are disjoint and lie within `out`.
+            let part = unsafe { slice::from_raw_parts_mut(out.at(piece.start), piece.len()) };
+            body(piece.start, part, scratch);
+        });
+    }
+
+    /// Gives each task its block of `out`.
+    pub(crate) fn for_blocks(
+        &mut self,
+        out: &mut [f32],
+        grid: Grid,
+        body: impl Fn(Block, &mut Scratch) + Sync,
+    ) {
+        let stride = grid.columns.total();
+        assert_eq!(Some(out.len()), grid.rows.total().checked_mul(stride));
+        let (out, down, across) =
+            (Divided(out.as_mut_ptr()), grid.rows.count(), grid.columns.count());
+        self.run(down * across, |task, scratch| {
+            let (row, column) = match grid.column_major {
+                true => (task % down, task / down),
+                false => (task / across, task % across),
+            };
+            // Each task runs once, and the blocks are disjoint and lie within `out`.
+            let (rows, columns) = (grid.rows.range(row), grid.columns.range(column));
+            let first = out.at(rows.start * stride + columns.start);
+            body(Block { first, stride, rows, columns, borrow: PhantomData }, scratch);
+        });
+    }
+}
+
+/// A whole number of rows that comes close to [`TASK_ELEMENTS`], in elements.
+pub(crate) fn task_of_rows(width: usize) -> usize {
+    TASK_ELEMENTS.div_ceil(width) * width
+}

@@ -1,0 +1,72 @@
+//! Expressions as the kernels' formulas.
+
+use sampan_kernels::{self as kernels, Formula, Isa, Map};
+
+use super::primitive::{Kernel, Primitive, kernel};
+use crate::dtype::DType;
+use crate::graph::{Binary, Expr, Term, Unary};
+use crate::tensor::broadcast_strides;
+
+pub(super) fn map(isa: Isa, expr: &Expr) -> Option<Kernel> {
+    let formula = formula(expr)?;
+    kernel(move |step| {
+        let (inputs, shape) =
+            (step.inputs.iter().map(|input| &input.shape[..]), &step.outputs[0].shape);
+        let map = Map::new(isa, &formula, shape, &strides(inputs, shape));
+        Some(Primitive::of_floats(map.heap_bytes(), move |inputs, out, team| {
+            map.run(inputs, out, team)
+        }))
+    })
+}
+
+/// Each input's strides once it is broadcast to `shape`.
+pub(super) fn strides<'a>(
+    inputs: impl Iterator<Item = &'a [usize]>,
+    shape: &[usize],
+) -> Vec<Vec<usize>> {
+    inputs.map(|input| broadcast_strides(input, shape.len())).collect()
+}
+
+/// Only an expression over `float32` with one output has a formula.
+pub(super) fn formula(expr: &Expr) -> Option<Formula> {
+    let (&[output], true) = (expr.outputs(), expr.is_all_f32()) else { return None };
+    let term = |&(term, dtype): &(Term, DType)| match term {
+        Term::Input(index) => kernels::Term::Input(index),
+        Term::Constant(number) => kernels::Term::Constant(number.real() as f32),
+        Term::Cast(a) if dtype == DType::Bool => kernels::Term::Unary(kernels::Unary::IsNotZero, a),
+        Term::Cast(a) => kernels::Term::Unary(kernels::Unary::Copy, a),
+        Term::Unary(op, a) => kernels::Term::Unary(unary(op), a),
+        Term::Binary(op, a, b) => kernels::Term::Binary(binary(op), a, b),
+        Term::Select(condition, a, b) => kernels::Term::Select(condition, a, b),
+    };
+    Some(Formula { terms: expr.terms().iter().map(term).collect(), output })
+}
+
+fn unary(op: Unary) -> kernels::Unary {
+    match op {
+        Unary::Neg => kernels::Unary::Neg,
+        Unary::Abs => kernels::Unary::Abs,
+        Unary::Sqrt => kernels::Unary::Sqrt,
+        Unary::Exp => kernels::Unary::Exp,
+        Unary::Log => kernels::Unary::Log,
+        Unary::Tanh => kernels::Unary::Tanh,
+        Unary::Sigmoid => kernels::Unary::Sigmoid,
+        Unary::Erf => kernels::Unary::Erf,
+        Unary::Not => kernels::Unary::IsZero,
+    }
+}
+
+fn binary(op: Binary) -> kernels::Binary {
+    match op {
+        Binary::Add => kernels::Binary::Add,
+        Binary::Sub => kernels::Binary::Sub,
+        Binary::Mul => kernels::Binary::Mul,
+        Binary::Div => kernels::Binary::Div,
+        Binary::Pow => kernels::Binary::Pow,
+        Binary::Min | Binary::And => kernels::Binary::Min,
+        Binary::Max | Binary::Or => kernels::Binary::Max,
+        Binary::Equal => kernels::Binary::Equal,
+        Binary::Less => kernels::Binary::Less,
+        Binary::LessEqual => kernels::Binary::LessEqual,
+    }
+}

@@ -1,0 +1,58 @@
+//! Ops that only move elements, of any type.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use sampan_kernels::{StridedCopy, concatenate};
+
+use super::primitive::{Kernel, Primitive, kernel};
+use crate::graph::{MatMul, slice_range};
+use crate::plan::Step;
+use crate::tensor::{broadcast_strides, strides};
+
+pub(super) fn transpose(order: Vec<usize>) -> Option<Kernel> {
+    kernel(move |step| {
+        Some(copy(step, 0, &MatMul::arrange(&order, &strides(&step.inputs[0].shape))))
+    })
+}
+
+pub(super) fn expand() -> Option<Kernel> {
+    kernel(|step| {
+        Some(copy(step, 0, &broadcast_strides(&step.inputs[0].shape, step.outputs[0].shape.len())))
+    })
+}
+
+pub(super) fn slice(axes: Vec<usize>, steps: Vec<i64>) -> Option<Kernel> {
+    kernel(move |step| {
+        let (shape, starts, ends) =
+            (&step.inputs[0].shape, step.inputs[1].integers()?, step.inputs[2].integers()?);
+        let (mut strides, mut first) = (strides(shape), 0);
+        for (entry, &axis) in axes.iter().enumerate() {
+            first += strides[axis]
+                * slice_range(shape[axis], starts[entry], ends[entry], steps[entry]).0;
+            strides[axis] *= usize::try_from(steps[entry]).ok()?.min(shape[axis]);
+        }
+        Some(copy(step, first, &strides))
+    })
+}
+
+pub(super) fn concat(axis: usize) -> Option<Kernel> {
+    kernel(move |step| {
+        let rows = step.outputs[0].shape[..axis].iter().product();
+        Some(Primitive::new(0, move |parts, out, team| {
+            concatenate(&Vec::from_iter(parts.iter().map(|part| part.bytes)), rows, out, team);
+        }))
+    })
+}
+
+fn copy(step: &Step, first: usize, strides: &[usize]) -> Primitive {
+    let (copy, size) =
+        (StridedCopy::new(&step.outputs[0].shape, strides), step.outputs[0].dtype.size());
+    Primitive::new(copy.heap_bytes(), move |inputs, out, team| {
+        let x = &inputs[0].bytes[first * size..];
+        match size {
+            1 => copy.run(x, out, team),
+            2 => copy.run::<u16>(cast_slice(x), cast_slice_mut(out), team),
+            4 => copy.run::<u32>(cast_slice(x), cast_slice_mut(out), team),
+            _ => copy.run::<u64>(cast_slice(x), cast_slice_mut(out), team),
+        }
+    })
+}

@@ -1,0 +1,51 @@
+//! The two stages of a node on its way to running fast.
+
+use sampan_kernels::Team;
+
+use crate::plan::Step;
+use crate::tensor::View;
+
+/// A node made ready for any size, with its packed weights. Binding it to a step packs and
+/// measures nothing. It may decline the step, unless it has taken the node's weights.
+pub(super) type Kernel = Box<dyn Fn(&Step) -> Option<Primitive> + Send + Sync>;
+
+/// A kernel bound to one problem. It is immutable, and owns neither weights nor scratch memory.
+pub(super) struct Primitive {
+    run: Box<Run>,
+    /// The memory that it holds beyond its own size.
+    pub bytes: usize,
+}
+
+type Run = dyn Fn(&[View], &mut [u8], &mut Team) + Send + Sync;
+
+pub(super) fn kernel(
+    bind: impl Fn(&Step) -> Option<Primitive> + Send + Sync + 'static,
+) -> Option<Kernel> {
+    Some(Box::new(bind))
+}
+
+impl Primitive {
+    /// `heap_bytes` is what the things that `run` captures hold elsewhere.
+    pub fn new(
+        heap_bytes: usize,
+        run: impl Fn(&[View], &mut [u8], &mut Team) + Send + Sync + 'static,
+    ) -> Self {
+        Self { bytes: heap_bytes + size_of_val(&run), run: Box::new(run) }
+    }
+
+    /// For a step whose operands are all `float32`.
+    pub fn of_floats(
+        heap_bytes: usize,
+        run: impl Fn(&[&[f32]], &mut [f32], &mut Team) + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(heap_bytes, move |inputs, out, team| {
+            let inputs: Vec<_> =
+                inputs.iter().map(|input| bytemuck::cast_slice(input.bytes)).collect();
+            run(&inputs, bytemuck::cast_slice_mut(out), team);
+        })
+    }
+
+    pub fn run(&self, inputs: &[View], out: &mut [u8], team: &mut Team) {
+        (self.run)(inputs, out, team);
+    }
+}
