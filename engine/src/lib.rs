@@ -12,6 +12,8 @@
 //! ```
 
 mod cache;
+#[cfg(test)]
+mod cases;
 mod cpu;
 mod dtype;
 mod engine;

@@ -49,8 +49,13 @@ impl Vectorized for Sum<'_> {
             let x = &self.x[index * size * inner..][..size * inner];
             if inner == 1 {
                 let mut sum = s.splat(0.0);
-                for x in x.chunks(S::LANES) {
-                    sum = s.add(sum, s.read(x));
+                // Partial sums of short runs keep the rounding error of a long row small.
+                for run in x.chunks(16 * S::LANES) {
+                    let mut partial = s.splat(0.0);
+                    for x in run.chunks(S::LANES) {
+                        partial = s.add(partial, s.read(x));
+                    }
+                    sum = s.add(sum, partial);
                 }
                 out[0] = s.reduce(sum, |a, b| a + b) * factor;
                 continue;

@@ -1,0 +1,78 @@
+//! Expressions, under every kind of broadcasting.
+
+use super::Case;
+use crate::dtype::DType;
+use crate::graph::{Binary, Unary};
+
+const UNARY: [Unary; 8] = [
+    Unary::Neg,
+    Unary::Abs,
+    Unary::Sqrt,
+    Unary::Exp,
+    Unary::Log,
+    Unary::Tanh,
+    Unary::Sigmoid,
+    Unary::Erf,
+];
+const ARITHMETIC: [Binary; 5] = [Binary::Add, Binary::Sub, Binary::Mul, Binary::Min, Binary::Max];
+
+#[test]
+fn every_function() {
+    let mut case = Case::new(0);
+    let (x, y) = (case.input(&[3, 37]), case.input(&[3, 37]));
+    let graph = &mut case.graph;
+    let mut outputs = Vec::from(UNARY.map(|op| graph.map([x], |[x]| (x * 4.0).unary(op))));
+    for op in ARITHMETIC.into_iter().chain([Binary::Div, Binary::Pow]) {
+        outputs.push(graph.map([x, y], |[x, y]| x.binary(op, y)));
+    }
+    for test in [Binary::Equal, Binary::Less, Binary::LessEqual] {
+        for logic in [Binary::And, Binary::Or] {
+            outputs.push(graph.map([x, y], |[x, y]| {
+                let (first, second) = (
+                    x.at_least(0.0).binary(test, y.at_least(0.0)),
+                    y.at_most(0.0).cast(DType::Bool),
+                );
+                first.binary(logic, second.unary(Unary::Not)).select(x, y) + first.cast(DType::F32)
+            }));
+        }
+    }
+    case.check(&outputs.into_iter().collect::<Result<Vec<_>, _>>().unwrap());
+}
+
+#[test]
+fn random_graphs_of_broadcast_operands() {
+    for seed in 0..200 {
+        let mut case = Case::new(seed);
+        let shape = [
+            case.pick(&[1, 2]),
+            case.pick(&[1, 3, 7]),
+            case.pick(&[1, 2, 40]),
+            case.pick(&[1, 3, 16, 24, 600]),
+        ];
+        let mut values = Vec::new();
+        for _ in 0..3 {
+            let (own, skipped) =
+                (shape.map(|size| case.pick(&[size, size, 1])), case.pick(&[0, 0, 1, 3, 4]));
+            values.push(if case.pick(&[0, 1, 2]) == 0 {
+                case.weights(&own[skipped..])
+            } else {
+                case.input(&own[skipped..])
+            });
+        }
+        for _ in 0..6 {
+            let (operands, op) = ([case.pick(&values), case.pick(&values)], case.pick(&ARITHMETIC));
+            let then = case.pick(&[Unary::Neg, Unary::Abs, Unary::Tanh]);
+            values.push(case.graph.map(operands, |[a, b]| a.binary(op, b).unary(then)).unwrap());
+        }
+        let outputs = [values[8], case.pick(&values)];
+        case.check(&outputs);
+    }
+}
+
+#[test]
+fn a_row_longer_than_a_task() {
+    let mut case = Case::new(0);
+    let (x, row, column) = (case.input(&[2, 20_001]), case.input(&[20_001]), case.input(&[2, 1]));
+    let y = case.graph.map([x, row, column], |[x, row, column]| x * row + column).unwrap();
+    case.check(&[y]);
+}

@@ -1,0 +1,120 @@
+//! One seeded list of graphs, on which every fast path must agree with the reference loops: with
+//! the passes and without, on each instruction set, and to the bit on any number of threads.
+
+mod elementwise;
+mod images;
+mod products;
+mod shapes;
+
+use std::sync::{Arc, LazyLock};
+
+use sampan_kernels::Isa;
+
+use crate::cache::Cache;
+use crate::cpu::{Cpu, Program};
+use crate::dtype::DType;
+use crate::graph::{Fact, Graph, ValueId};
+use crate::model::Model;
+use crate::passes;
+use crate::tensor::Tensor;
+
+/// Of each element, relative to the largest of its tensor.
+const TOLERANCE: f32 = 1e-5;
+
+static CPUS: LazyLock<Vec<[Arc<Cpu>; 2]>> = LazyLock::new(|| {
+    let cpus = |isa| [1, 3].map(|threads| Arc::new(Cpu::new(isa, threads).unwrap()));
+    Isa::available().into_iter().map(cpus).collect()
+});
+
+/// A graph under construction, with the tensors to feed it.
+pub(crate) struct Case {
+    pub graph: Graph,
+    feeds: Vec<(String, Tensor)>,
+    rng: fastrand::Rng,
+}
+
+impl Case {
+    pub fn new(seed: u64) -> Self {
+        Self { graph: Graph::default(), feeds: Vec::new(), rng: fastrand::Rng::with_seed(seed) }
+    }
+
+    pub fn pick<T: Copy>(&mut self, options: &[T]) -> T {
+        options[self.rng.usize(..options.len())]
+    }
+
+    fn random(&mut self, shape: &[usize]) -> Tensor {
+        let elements = (0..shape.iter().product()).map(|_| self.rng.f32() * 2.0 - 1.0).collect();
+        Tensor::new(shape, elements).unwrap()
+    }
+
+    /// An input of which only the last dimension is known at load.
+    pub fn input(&mut self, shape: &[usize]) -> ValueId {
+        let known = |axis: usize| Some(shape[axis]).filter(|_| axis + 1 == shape.len());
+        let (fact, tensor) = (
+            Fact::new(DType::F32, Vec::from_iter((0..shape.len()).map(known))),
+            self.random(shape),
+        );
+        self.feed(fact, tensor)
+    }
+
+    pub fn feed(&mut self, fact: Fact, tensor: Tensor) -> ValueId {
+        let name = format!("x{}", self.feeds.len());
+        self.feeds.push((name.clone(), tensor));
+        self.graph.input(name, fact)
+    }
+
+    pub fn weights(&mut self, shape: &[usize]) -> ValueId {
+        let tensor = self.random(shape);
+        self.graph.constant(tensor)
+    }
+
+    /// The shape that `value` has for these feeds.
+    fn shape_of(&self, value: ValueId) -> Vec<usize> {
+        let mut graph = self.graph.clone();
+        graph.output("y", value);
+        self.run(Program::reference(graph), &CPUS[0][0])[0].shape().to_vec()
+    }
+
+    /// Checks the graph with these outputs, and gives them as the reference loops compute them.
+    #[track_caller]
+    pub fn check(mut self, outputs: &[ValueId]) -> Vec<Tensor> {
+        outputs
+            .iter()
+            .enumerate()
+            .for_each(|(index, &value)| self.graph.output(format!("y{index}"), value));
+        let expected = self.run(Program::reference(self.graph.clone()), &CPUS[0][0]);
+        let optimized = passes::optimize(self.graph.clone()).unwrap();
+        for graph in [&self.graph, &optimized] {
+            for cpus in &*CPUS {
+                let [alone, shared] = cpus
+                    .each_ref()
+                    .map(|cpu| self.run(Program::new(graph.clone(), cpu.isa).unwrap(), cpu));
+                let context = format!("{} with {:?}:\n{graph}", cpus[0].isa.name(), self.feeds);
+                assert!(alone == shared, "the threads change the bits on {context}");
+                alone
+                    .iter()
+                    .zip(&expected)
+                    .for_each(|(got, expected)| assert_close(got, expected, &context));
+            }
+        }
+        expected
+    }
+
+    fn run(&self, program: Program, cpu: &Arc<Cpu>) -> Vec<Tensor> {
+        Model::new(program, Cache::new(usize::MAX).shelf(1), cpu.clone()).run(&self.feeds).unwrap()
+    }
+}
+
+#[track_caller]
+fn assert_close(got: &Tensor, expected: &Tensor, context: &str) {
+    let (Some(x), Some(y)) = (got.as_slice::<f32>(), expected.as_slice::<f32>()) else {
+        return assert!(got == expected, "the elements differ on {context}");
+    };
+    assert_eq!(got.shape(), expected.shape(), "on {context}");
+    // At least 1, the scale of the inputs, or a lone sum that cancels would have no margin.
+    let scale = y.iter().filter(|y| y.abs() < f32::MAX).fold(1.0, |max, y| y.abs().max(max));
+    for (index, (&x, &y)) in x.iter().zip(y).enumerate() {
+        let close = x == y || (x - y).abs() <= TOLERANCE * scale || (x.is_nan() && y.is_nan());
+        assert!(close, "element {index} is {x}, not {y}, on {context}");
+    }
+}

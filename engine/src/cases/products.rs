@@ -1,0 +1,178 @@
+//! Convolutions and matrix products, at sizes around every tile's edge, with each kind of epilogue.
+
+use super::Case;
+use crate::graph::{Conv, ConvTranspose, MatMul, Op, Padding, Unary, ValueId, Window};
+
+const CHANNELS: [usize; 14] = [1, 3, 4, 7, 8, 15, 16, 17, 24, 33, 48, 64, 65, 100];
+
+impl Case {
+    fn window(&mut self, sizes: &[usize]) -> Window {
+        let mut pair = |options: &[usize]| [self.pick(options), self.pick(options)];
+        let (size, stride, dilation) =
+            (pair(sizes), pair(&[1, 1, 1, 2, 2, 3]), pair(&[1, 1, 1, 1, 2]));
+        let pads = Padding::Explicit([pair(&[0, 1, 1, 2, 3]), pair(&[0, 1, 1, 2, 3])]);
+        Window { size, stride, dilation, padding: self.pick(&[pads, pads, pads, Padding::Same]) }
+    }
+
+    fn image(&mut self, window: Window, channels: usize) -> ValueId {
+        let height = window.span(0) + self.pick(&[0, 1, 2, 5]);
+        let width = window.span(1) + self.pick(&[0, 1, 6, 7, 8, 17, 26]);
+        let batch = self.pick(&[1, 1, 2]);
+        self.input(&[batch, height, width, channels])
+    }
+
+    fn conv(
+        &mut self,
+        x: ValueId,
+        window: Window,
+        [outputs, inputs, groups]: [usize; 3],
+    ) -> ValueId {
+        let filter = self.weights(&[outputs * groups, inputs, window.size[0], window.size[1]]);
+        self.graph.add(Op::Conv(Conv { window, groups }), &[x, filter]).unwrap()
+    }
+
+    /// Ends the case with one of the things that follow a product in real models.
+    #[track_caller]
+    fn check_with_epilogue(mut self, y: ValueId) {
+        let shape = self.shape_of(y);
+        let (last, rank) = (shape[shape.len() - 1], shape.len());
+        let (scale, bias) = (self.weights(&[last]), self.weights(&[last]));
+        let by_row = [&shape[..rank - 1], &[1]].concat();
+        let by_image = [&shape[..1], &vec![1; rank - 2], &[last]].concat();
+        let output = match self.pick(&[0, 1, 2, 3, 4, 5, 6, 7, 8]) {
+            0 => Ok(y),
+            1 => self.graph.map([y, scale, bias], |[y, scale, bias]| y * scale + bias),
+            2 => self.graph.map([y, bias], |[y, bias]| (y + bias).at_least(0.0)),
+            3 => self.graph.map([y, bias], |[y, bias]| {
+                let y = y + bias;
+                y * (y + 3.0).at_least(0.0).at_most(6.0) / 6.0 * 1.5 - 0.25
+            }),
+            4 => self.graph.map([y], |[y]| (y * 0.2 + 0.5).at_least(0.0).at_most(1.0)),
+            5 => {
+                self.graph.map([y, bias], |[y, bias]| (y + bias) * (y + bias).unary(Unary::Sigmoid))
+            }
+            6 => {
+                let residual = self.input(&shape);
+                self.graph.map([residual, y, bias], |[residual, y, bias]| {
+                    (residual + (y + bias)).at_least(0.0)
+                })
+            }
+            7 => {
+                let (row, image) = (self.input(&by_row), self.input(&by_image));
+                self.graph.map([y, row, image], |[y, row, image]| (y + row) * image)
+            }
+            _ => self.graph.map([y, scale], |[y, scale]| y.at_most(0.0) * scale + y.at_least(0.0)),
+        };
+        self.check(&[output.unwrap()]);
+    }
+}
+
+#[test]
+fn convolutions() {
+    for seed in 0..150 {
+        let mut case = Case::new(seed);
+        let window = case.window(&[1, 1, 2, 3, 3, 5]);
+        let (outputs, inputs, groups) =
+            (case.pick(&CHANNELS), case.pick(&CHANNELS[..8]), case.pick(&[1, 1, 1, 2, 3]));
+        let x = case.image(window, inputs * groups);
+        let y = case.conv(x, window, [outputs, inputs, groups]);
+        case.check_with_epilogue(y);
+    }
+}
+
+#[test]
+fn convolutions_large_enough_for_several_tasks_and_passes() {
+    let same = |size| Window { padding: Padding::Same, ..Window::of_size([size; 2]) };
+    let problems = [
+        ([1, 40, 37, 16], same(1), 40),
+        ([1, 7, 7, 1100], same(1), 130),
+        ([2, 5, 6, 200], same(3), 70),
+        ([1, 3, 4, 400], same(3), 20),
+        ([1, 33, 41, 3], Window { stride: [2, 2], ..same(7) }, 32),
+    ];
+    for (seed, (shape, window, outputs)) in (0..).zip(problems.repeat(3)) {
+        let mut case = Case::new(seed);
+        let x = case.input(&shape);
+        let y = case.conv(x, window, [outputs, shape[3], 1]);
+        case.check_with_epilogue(y);
+    }
+}
+
+#[test]
+fn depthwise_convolutions() {
+    for seed in 0..200 {
+        let mut case = Case::new(seed);
+        let (window, channels) = (case.window(&[1, 3, 3, 3, 5, 5, 7]), case.pick(&CHANNELS));
+        let x = case.image(window, channels);
+        let y = case.conv(x, window, [1, 1, channels]);
+        case.check_with_epilogue(y);
+    }
+}
+
+#[test]
+fn transposed_convolutions() {
+    for seed in 0..120 {
+        let mut case = Case::new(seed);
+        let window = case.window(&[1, 2, 2, 3, 4]);
+        let (inputs, outputs, groups) =
+            (case.pick(&[1, 3, 8]), case.pick(&[1, 2, 5, 24]), case.pick(&[1, 1, 1, 2]));
+        let size = [case.pick(&[7, 8, 20]), case.pick(&[7, 12, 101])];
+        let batch = case.pick(&[1, 2]);
+        let x = case.input(&[batch, size[0], size[1], inputs * groups]);
+        let filter = case.weights(&[inputs * groups, outputs, window.size[0], window.size[1]]);
+        let output_padding = window.stride.map(|stride| case.pick(&[0, stride - 1]));
+        let op =
+            Op::ConvTranspose(ConvTranspose { window, groups, output_padding, output_size: None });
+        let y = case.graph.add(op, &[x, filter]).unwrap();
+        case.check_with_epilogue(y);
+    }
+}
+
+#[test]
+fn products_by_weights() {
+    let sizes = (1..=19).flat_map(|rows| CHANNELS.map(|columns| (rows, columns)));
+    for (seed, (rows, columns)) in (0..).zip(sizes.chain([(300, 200), (2, 1000)])) {
+        let mut case = Case::new(seed);
+        let depth = case.pick(&[1, 2, 9, 40]);
+        let (x, weights) = (case.input(&[1, rows, depth]), case.weights(&[depth, columns]));
+        let y = case.graph.add(Op::MatMul(MatMul::default()), &[x, weights]).unwrap();
+        case.check_with_epilogue(y);
+    }
+}
+
+#[test]
+fn products_of_transposed_and_broadcast_operands() {
+    for seed in 0..150 {
+        let mut case = Case::new(seed);
+        let (rows, depth, columns) =
+            (case.pick(&[1, 5, 13, 70]), case.pick(&[0, 1, 15, 32]), case.pick(&CHANNELS));
+        let operands = [[rows, depth], [depth, columns]].map(|[height, width]| {
+            let seen = [case.pick(&[1, 2]), case.pick(&[1, 3]), height, width];
+            // Each of these orders is its own inverse.
+            let order = case.pick(&[[0, 1, 2, 3], [0, 2, 1, 3], [0, 1, 3, 2], [3, 1, 2, 0]]);
+            let x = case.input(&order.map(|axis| seen[axis]));
+            case.graph.transpose(x, &order).unwrap()
+        });
+        let y = case.graph.add(Op::MatMul(MatMul::default()), &operands).unwrap();
+        case.check_with_epilogue(y);
+    }
+}
+
+#[test]
+fn an_epilogue_that_turns_out_to_broadcast_the_product() {
+    let mut case = Case::new(0);
+    let (x, larger) = (case.input(&[1, 1, 1, 4]), case.input(&[2, 3, 5, 6]));
+    let y = case.conv(x, Window::of_size([1, 1]), [6, 4, 1]);
+    let sum = case.graph.map([y, larger], |[y, larger]| y + larger).unwrap();
+    assert_eq!(case.check(&[sum])[0].shape(), [2, 3, 5, 6]);
+}
+
+#[test]
+fn weights_that_are_shared_or_also_an_output() {
+    let mut case = Case::new(0);
+    let (x, weights, scale) = (case.input(&[5, 8]), case.weights(&[8, 8]), case.weights(&[8]));
+    let first = case.graph.add(Op::MatMul(MatMul::default()), &[x, weights]).unwrap();
+    let scaled = case.graph.map([first, scale], |[y, scale]| y * scale).unwrap();
+    let second = case.graph.add(Op::MatMul(MatMul::default()), &[scaled, weights]).unwrap();
+    case.check(&[second, weights]);
+}

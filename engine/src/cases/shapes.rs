@@ -1,0 +1,113 @@
+//! Ops that move elements, chained so that layouts, aliases and segments all come into play.
+
+use super::Case;
+use crate::dtype::DType;
+use crate::graph::{Fact, Op, Reduction, ValueId};
+use crate::tensor::Tensor;
+
+impl Case {
+    /// Applies a random op to `x`, whose rank stays 4.
+    fn rearrange(&mut self, x: ValueId) -> ValueId {
+        let (axis, shape) = (self.pick(&[0, 1, 2, 3]), self.shape_of(x));
+        let result = match self.pick(&[0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8]) {
+            0 => {
+                let order = self.pick(&[
+                    [0, 3, 1, 2],
+                    [0, 3, 1, 2],
+                    [0, 2, 3, 1],
+                    [0, 2, 1, 3],
+                    [3, 2, 1, 0],
+                ]);
+                self.graph.transpose(x, &order)
+            }
+            1 => {
+                let (start, end, step) =
+                    self.pick(&[(0, 1, 1), (-1, 99, 1), (-2, 99, 1), (0, 99, 2), (-1, -99, -1)]);
+                let bounds = [start, end].map(|bound| self.graph.integers([bound]));
+                self.graph.add(
+                    Op::Slice { axes: vec![axis], steps: vec![step] },
+                    &[x, bounds[0], bounds[1]],
+                )
+            }
+            2 => {
+                let other = self.input(&shape);
+                self.graph.add(Op::Concat { axis }, &[x, other, x])
+            }
+            3 => self.graph.add(Op::Reduce { kind: Reduction::Sum, axes: vec![axis] }, &[x]),
+            4 => self.graph.add(Op::Softmax { axis }, &[x]),
+            5 => {
+                let flat =
+                    self.graph.add(Op::Regroup { groups: vec![0..1, 1..2, 2..4] }, &[x]).unwrap();
+                self.graph.unsqueeze(flat, &[axis])
+            }
+            6 => {
+                let (sizes, row) =
+                    (self.graph.add(Op::Shape, &[x]).unwrap(), self.input(&shape[3..]));
+                let expanded = self.graph.add(Op::Expand, &[row, sizes]).unwrap();
+                self.graph.map([x, expanded], |[x, expanded]| x + expanded)
+            }
+            7 => {
+                let scale = self.weights(&[1, 1, 1]);
+                self.graph.map([x, scale], |[x, scale]| x * scale + 0.5)
+            }
+            _ => {
+                let target = self.graph.integers([0, 1, -1, shape[2] as i64]);
+                self.graph.add(Op::Reshape, &[x, target])
+            }
+        };
+        result.unwrap()
+    }
+}
+
+#[test]
+fn random_chains_of_rearrangements() {
+    for seed in 0..300 {
+        let mut case = Case::new(seed);
+        let shape = [
+            case.pick(&[1, 2]),
+            case.pick(&[1, 3, 18]),
+            case.pick(&[2, 5]),
+            case.pick(&[1, 4, 19]),
+        ];
+        let mut values = vec![case.input(&shape)];
+        for step in 0..6 {
+            values.push(case.rearrange(values[step]));
+        }
+        let outputs = [values[6], case.pick(&values)];
+        case.check(&outputs);
+    }
+}
+
+#[test]
+fn every_element_size_is_moved_whole() {
+    for dtype in [DType::U8, DType::F16, DType::I32, DType::F64] {
+        let mut case = Case::new(0);
+        let x = case.input(&[3, 70, 130]);
+        let typed = case.graph.map([x], |[x]| (x * 64.0 + 64.0).cast(dtype)).unwrap();
+        let transposed = case.graph.transpose(typed, &[2, 0, 1]).unwrap();
+        let joined = case.graph.add(Op::Concat { axis: 1 }, &[typed, typed]).unwrap();
+        case.check(&[transposed, joined]);
+    }
+}
+
+#[test]
+fn a_size_that_is_read_from_an_input() {
+    let mut case = Case::new(0);
+    let x = case.input(&[4, 6]);
+    let target = case.feed(Fact::of_shape(DType::I64, &[2]), Tensor::vector(vec![3_i64, -1]));
+    let doubled = case.graph.map([x], |[x]| x * 2.0).unwrap();
+    let reshaped = case.graph.add(Op::Reshape, &[doubled, target]).unwrap();
+    let softmax = case.graph.add(Op::Softmax { axis: 1 }, &[reshaped]).unwrap();
+    let outputs = case.check(&[softmax, doubled, x]);
+    assert_eq!(Vec::from_iter(outputs.iter().map(Tensor::shape)), [[3, 8], [4, 6], [4, 6]]);
+}
+
+#[test]
+fn an_empty_batch() {
+    let mut case = Case::new(0);
+    let (empty, other) = (case.input(&[0, 4]), case.input(&[2, 4]));
+    let doubled = case.graph.map([empty], |[x]| x * 2.0).unwrap();
+    let joined = case.graph.add(Op::Concat { axis: 0 }, &[doubled, other]).unwrap();
+    let outputs = case.check(&[doubled, joined]);
+    assert_eq!(Vec::from_iter(outputs.iter().map(Tensor::shape)), [[0, 4], [2, 4]]);
+}
