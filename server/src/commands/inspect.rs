@@ -1,0 +1,77 @@
+//! `sampan inspect`
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use sampan_engine::{Error, Inspection};
+
+use super::EngineArgs;
+use super::report::Report;
+
+/// Describe a model: its format, inputs, outputs, weights and ops, and what Sampan lacks for it
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder that Paddle exported, or the program file in it
+    model: PathBuf,
+
+    /// Print the graph instead, at this stage
+    #[arg(long, value_name = "STAGE", num_args = 0..=1, default_missing_value = "optimized")]
+    graph: Option<Stage>,
+
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Stage {
+    /// Before the passes
+    Imported,
+    /// After the passes, as it runs
+    Optimized,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    let model = args.engine.start()?.inspect(&args.model)?;
+    let graph = match args.graph {
+        None => return describe(&model).print(),
+        Some(Stage::Imported) => model.imported_graph,
+        Some(Stage::Optimized) => model.optimized_graph,
+    };
+    let mut report = Report::default();
+    report.line(graph.ok_or(Error::Unsupported(model.unsupported))?.trim_end());
+    report.print()
+}
+
+fn describe(model: &Inspection) -> Report {
+    let mut report = Report::default();
+    report.line(format_args!("Program\t{}", model.program.display()));
+    report.line(format_args!("Format\t{}", model.format));
+    let bytes = ByteSize::b(model.weight_bytes);
+    report.line(format_args!("Weights\t{} tensors, {bytes}", model.weight_count));
+
+    for (heading, tensors) in [("Inputs", &model.inputs), ("Outputs", &model.outputs)] {
+        report.line(format_args!("\n{heading}"));
+        for spec in tensors {
+            report.line(format_args!("  {}\t{spec}", spec.name));
+        }
+    }
+
+    report.line(format_args!("\nOps ({})", model.op_counts.values().sum::<usize>()));
+    let mut commonest_first = Vec::from_iter(&model.op_counts);
+    commonest_first.sort_by_key(|&(_, count)| Reverse(count));
+    for (op, count) in commonest_first {
+        report.line(format_args!("  {op}\t{count}"));
+    }
+
+    if model.unsupported.is_empty() {
+        report.line("\nEvery op is supported.");
+    } else {
+        report.line("\nUnsupported");
+        for need in &model.unsupported {
+            report.line(format_args!("  {need}"));
+        }
+    }
+    report
+}

@@ -1,0 +1,157 @@
+//! `ModelInfer`'s messages, with raw or typed contents.
+
+use std::fmt::Display;
+use std::mem::take;
+
+use sampan_engine::{DType, Element, Tensor};
+use sampan_proto::model_infer_request::InferInputTensor;
+use sampan_proto::model_infer_response::InferOutputTensor;
+use sampan_proto::{InferTensorContents, ModelInferRequest, ModelInferResponse};
+
+use crate::protocol::{
+    datatype_name, parse_datatype, parse_shape, refuse_unsupported, share_bytes,
+};
+use crate::service::{Call, Error, Request, Response, Result, refuse};
+
+impl Call for ModelInferRequest {
+    const PROTOCOL: &'static str = "grpc";
+    /// The request's id.
+    type Context = String;
+    type Reply = ModelInferResponse;
+
+    fn decode(self) -> Result<(Request, String)> {
+        refuse_unsupported(self.parameters.keys())?;
+        let (entries, inputs) = (self.raw_input_contents.len(), self.inputs.len());
+        if entries != 0 && entries != inputs {
+            refuse!("raw_input_contents has {entries} entries for {inputs} inputs");
+        }
+
+        let mut request = Request { inputs: Vec::new(), outputs: Vec::new() };
+        let mut raw = self.raw_input_contents.iter();
+        for mut input in self.inputs {
+            let name = take(&mut input.name);
+            let tensor = decode_input(input, raw.next().map(AsRef::as_ref));
+            let tensor = tensor.map_err(|error| error.in_input(&name))?;
+            request.inputs.push((name, tensor));
+        }
+        for output in self.outputs {
+            refuse_unsupported(output.parameters.keys())?;
+            request.outputs.push(output.name);
+        }
+        Ok((request, self.id))
+    }
+
+    /// Always with raw contents: they need no conversion, and tritonclient reads nothing else.
+    fn encode(id: String, response: Response) -> Result<ModelInferResponse> {
+        let mut reply = ModelInferResponse {
+            model_name: response.model_name.into(),
+            model_version: response.model_version.into(),
+            id,
+            ..Default::default()
+        };
+        for (name, tensor) in response.outputs {
+            reply.outputs.push(InferOutputTensor {
+                name: name.into(),
+                datatype: datatype_name(tensor.dtype()).into(),
+                shape: tensor.shape().iter().map(|&size| size as i64).collect(),
+                ..Default::default()
+            });
+            reply.raw_output_contents.push(share_bytes(tensor));
+        }
+        Ok(reply)
+    }
+}
+
+fn decode_input(input: InferInputTensor, raw: Option<&[u8]>) -> Result<Tensor> {
+    refuse_unsupported(input.parameters.keys())?;
+    let (dtype, shape) = (parse_datatype(&input.datatype)?, parse_shape(&input.shape)?);
+    let contents = input.contents.unwrap_or_default();
+    match raw {
+        None => decode_typed(dtype, shape, contents),
+        Some(bytes) if contents == InferTensorContents::default() => {
+            Ok(Tensor::from_bytes(dtype, shape, bytes)?)
+        }
+        Some(_) => refuse!("it has contents, although the request has raw_input_contents"),
+    }
+}
+
+fn decode_typed(dtype: DType, shape: Vec<usize>, mut from: InferTensorContents) -> Result<Tensor> {
+    let (field, tensor) = match dtype {
+        DType::Bool => ("bool", Tensor::new(shape, take(&mut from.bool_contents))),
+        DType::U8 => ("uint", Tensor::new::<u8>(shape, narrow(&mut from.uint_contents)?)),
+        DType::U16 => ("uint", Tensor::new::<u16>(shape, narrow(&mut from.uint_contents)?)),
+        DType::U32 => ("uint", Tensor::new(shape, take(&mut from.uint_contents))),
+        DType::U64 => ("uint64", Tensor::new(shape, take(&mut from.uint64_contents))),
+        DType::I8 => ("int", Tensor::new::<i8>(shape, narrow(&mut from.int_contents)?)),
+        DType::I16 => ("int", Tensor::new::<i16>(shape, narrow(&mut from.int_contents)?)),
+        DType::I32 => ("int", Tensor::new(shape, take(&mut from.int_contents))),
+        DType::I64 => ("int64", Tensor::new(shape, take(&mut from.int64_contents))),
+        DType::F32 => ("fp32", Tensor::new(shape, take(&mut from.fp32_contents))),
+        DType::F64 => ("fp64", Tensor::new(shape, take(&mut from.fp64_contents))),
+        _ => ("raw_input", Tensor::from_bytes(dtype, shape, &[])),
+    };
+    if from != InferTensorContents::default() {
+        refuse!("{} elements belong in {field}_contents", datatype_name(dtype));
+    }
+    Ok(tensor?)
+}
+
+/// Empties a field whose integers are wider than the tensor's.
+fn narrow<Wide: Copy + Display, T: Element + TryFrom<Wide>>(
+    field: &mut Vec<Wide>,
+) -> Result<Vec<T>> {
+    let datatype = datatype_name(T::DTYPE);
+    let out_of_range = |value| Error::invalid(format_args!("{value} is not a valid {datatype}"));
+    field.drain(..).map(|value| T::try_from(value).map_err(|_| out_of_range(value))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decode(
+        datatype: &str,
+        contents: InferTensorContents,
+        raw: &[&'static [u8]],
+    ) -> Result<Tensor> {
+        let input = InferInputTensor {
+            name: "x".into(),
+            datatype: datatype.into(),
+            shape: vec![2],
+            contents: Some(contents),
+            ..Default::default()
+        };
+        let raw_input_contents = raw.iter().map(|&bytes| bytes.into()).collect();
+        let call =
+            ModelInferRequest { inputs: vec![input], raw_input_contents, ..Default::default() };
+        Ok(call.decode()?.0.inputs.remove(0).1)
+    }
+
+    fn ints(values: &[i32]) -> InferTensorContents {
+        InferTensorContents { int_contents: values.into(), ..Default::default() }
+    }
+
+    #[test]
+    fn raw_and_typed_contents_give_the_same_tensor() {
+        let expected = Tensor::new([2], vec![-1i16, 256]).unwrap();
+        assert_eq!(decode("INT16", ints(&[-1, 256]), &[]).unwrap(), expected);
+        assert_eq!(decode("INT16", ints(&[]), &[&[255, 255, 0, 1]]).unwrap(), expected);
+    }
+
+    #[test]
+    fn contents_that_do_not_match_are_refused() {
+        for (outcome, expected) in [
+            (decode("INT8", ints(&[1, 300]), &[]), "input \"x\": 300 is not a valid INT8"),
+            (decode("INT8", ints(&[1]), &[]), "needs 2 elements, but 1"),
+            (decode("FP32", ints(&[1, 2]), &[]), "FP32 elements belong in fp32_contents"),
+            (decode("FP16", ints(&[1, 2]), &[]), "FP16 elements belong in raw_input_contents"),
+            (decode("INT8", ints(&[]), &[&[1]]), "needs 2 bytes, but 1"),
+            (decode("INT8", ints(&[1, 2]), &[&[1, 2]]), "although the request has raw"),
+            (decode("INT8", ints(&[]), &[&[1, 2], &[]]), "2 entries for 1 inputs"),
+            (decode("BYTES", ints(&[]), &[]), "datatype \"BYTES\" is not one of BOOL, "),
+        ] {
+            let error = outcome.unwrap_err().message;
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}
