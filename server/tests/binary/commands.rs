@@ -1,0 +1,206 @@
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+/// A working folder that holds the demo as `model/`, and its seven as `seven.npz`.
+struct Desk(TempDir);
+
+impl Desk {
+    fn new() -> Self {
+        let desk = Self(tempfile::tempdir().unwrap());
+        copy_demo(desk.path("model"));
+        npz::write(&desk.path("seven.npz"), "image", &[1, 1, 8, 8], seven());
+        desk
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = sampan();
+        command.current_dir(&self.0).args(line.split(' '));
+        command
+    }
+
+    /// What the command printed, on both streams.
+    #[track_caller]
+    fn exits_with(&self, code: i32, line: &str) -> String {
+        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
+        let printed = String::from_utf8([stdout, stderr].concat()).unwrap();
+        assert_eq!(status.code(), Some(code), "sampan {line}\n{printed}");
+        printed
+    }
+}
+
+fn seven_as_text() -> String {
+    Vec::from_iter(seven().iter().map(f32::to_string)).join(" ")
+}
+
+#[test]
+fn run_summarises_or_saves() {
+    let desk = Desk::new();
+    let summary = desk.exits_with(0, "run model --inputs seven.npz");
+    assert_mentions(&summary, &["digit: int64 [1]\n  [7]\n", "float32 [1, 10]", "at index 7"]);
+
+    desk.write("out.npz", "an older result");
+    assert_eq!(desk.exits_with(0, "run model --inputs seven.npz --output out.npz --threads 1"), "");
+    assert_eq!(npz::read::<i64>(&desk.path("out.npz"), "digit"), (vec![1], vec![7]));
+    assert_eq!(npz::read::<f32>(&desk.path("out.npz"), "probabilities").0, [1, 10]);
+}
+
+#[test]
+fn run_checks_against_a_reference() {
+    let desk = Desk::new();
+    desk.exits_with(0, "run model --inputs seven.npz --output same.npz");
+    let report = desk.exits_with(0, "run model --inputs seven.npz --expect same.npz --tolerance 0");
+    assert_mentions(&report, &["0 of 1 elements differ", "relative error 0.0e0"]);
+
+    let fainter = seven().iter().map(|ink| ink * 0.7).collect();
+    npz::write::<f32>(&desk.path("faint.npz"), "image", &[1, 1, 8, 8], fainter);
+    let line = "run model --inputs faint.npz --expect same.npz --tolerance";
+    assert_mentions(&desk.exits_with(1, &format!("{line} 1e-7")), &["FAIL  probabilities"]);
+    desk.exits_with(0, &format!("{line} 2"));
+
+    let report = desk.exits_with(1, "run model --inputs seven.npz --expect seven.npz");
+    assert_mentions(
+        &report,
+        &["reference has no such array", "model has no such output", "3 of 3"],
+    );
+}
+
+#[test]
+fn run_reads_samples_as_text() {
+    let desk = Desk::new();
+    let seven = seven_as_text();
+    desk.write("data.txt", &format!("{seven}\n"));
+    desk.write("shapes.txt", "1 1 8 8\n");
+    desk.exits_with(0, "run model --inputs seven.npz --output one.npz");
+    desk.exits_with(0, "run model --data data.txt --shapes shapes.txt --expect one.npz");
+
+    desk.write("data.txt", &format!("{seven}\r\n{seven}\t{seven}\r\n\r\n"));
+    let line = "run model --data data.txt --shapes shapes.txt --output two.npz";
+    assert_mentions(&desk.exits_with(1, line), &["data.txt has 2 lines, but shapes.txt has 1"]);
+    desk.write("shapes.txt", "1 1 8 8\n1 2 8 8");
+    assert_mentions(&desk.exits_with(1, line), &["data.txt line 2", "image"]);
+    desk.write("shapes.txt", "1 1 8 8\n2 1 8 8");
+    desk.exits_with(0, line);
+    assert_eq!(npz::read::<i64>(&desk.path("two.npz"), "0/digit").1, [7]);
+    assert_eq!(npz::read::<i64>(&desk.path("two.npz"), "1/digit").1, [7, 7]);
+}
+
+#[test]
+fn run_names_what_is_wrong_and_keeps_the_old_output() {
+    let desk = Desk::new();
+    npz::write(&desk.path("name.npz"), "arr_0", &[1, 1, 8, 8], seven());
+    npz::write(&desk.path("rank.npz"), "image", &[8, 8], seven());
+    npz::write(&desk.path("dtype.npz"), "image", &[1, 1, 8, 8], vec![0f64; 64]);
+    fs::write(desk.path("cut.npz"), &fs::read(desk.path("seven.npz")).unwrap()[..100]).unwrap();
+    fs::write(copy_demo(desk.path("cut")).join("inference.pdiparams"), [0; 10]).unwrap();
+    desk.write("out.npz", "an older result");
+
+    for (arguments, expected) in [
+        ("nowhere --inputs seven.npz", &["nowhere"][..]),
+        ("cut --inputs seven.npz", &["inference.pdiparams"]),
+        ("model --inputs missing.npz", &["missing.npz"]),
+        ("model --inputs cut.npz", &["cut.npz", "not a whole .npz"]),
+        ("model --inputs name.npz", &["name.npz", "image"]),
+        ("model --inputs rank.npz", &["rank.npz", "image", "[8, 8]"]),
+        ("model --inputs dtype.npz", &["dtype.npz", "float64", "float32"]),
+    ] {
+        assert_mentions(
+            &desk.exits_with(1, &format!("run {arguments} --output out.npz")),
+            expected,
+        );
+        assert_eq!(fs::read(desk.path("out.npz")).unwrap(), b"an older result");
+    }
+    for output in ["model", "nowhere/out.npz"] {
+        let error = desk.exits_with(1, &format!("run model --inputs seven.npz --output {output}"));
+        assert_mentions(&error, &[&format!("cannot write {output}")]);
+    }
+    assert_mentions(&desk.exits_with(2, "run model"), &["--inputs"]);
+    assert_mentions(
+        &desk.exits_with(2, "run model --inputs seven.npz --threads 0"),
+        &["--threads"],
+    );
+}
+
+#[test]
+fn bench_times_every_file_in_every_pass() {
+    let desk = Desk::new();
+    npz::write(&desk.path("wide.npz"), "image", &[1, 1, 8, 16], seven().repeat(2));
+    let line = "bench model --warmup 2 --repeats 3 --inputs seven.npz wide.npz";
+    let timings: Value =
+        serde_json::from_str(&desk.exits_with(0, &format!("{line} --json"))).unwrap();
+    assert!(timings["load_ms"].is_f64());
+    assert_eq!(timings["runs_ms"].as_array().unwrap().len(), 6);
+    assert_mentions(&desk.exits_with(0, line), &["p50", "6 hits, 2 misses"]);
+}
+
+#[test]
+fn bench_seeds_its_inputs_or_says_which_shape_it_needs() {
+    let desk = Desk::new();
+    assert_mentions(&desk.exits_with(0, "bench model --shape image=2x1x9x9"), &["p99"]);
+    assert_mentions(&desk.exits_with(1, "bench model"), &["--shape image=1x1x?x?"]);
+    assert_mentions(&desk.exits_with(1, "bench model --shape x=1"), &["\"x\"", "image"]);
+    let huge = desk.exits_with(1, "bench model --shape image=9999999999x1x9999999999x9");
+    assert_mentions(&huge, &["does not fit in memory"]);
+}
+
+#[test]
+fn seeded_ids_suit_an_embedding() {
+    let line = ["bench", &fixture("encoder"), "--shape", "ids=2x8", "--repeats", "1"];
+    let done = sampan().args(line).output().unwrap();
+    assert!(done.status.success(), "{done:?}");
+}
+
+#[test]
+fn inspect_describes_a_model_or_prints_its_graph() {
+    let desk = Desk::new();
+    let description = desk.exits_with(0, "inspect model");
+    let facts = ["ProgramDesc", "image  float32 [?, 1, ?, ?]", "conv2d", "Every op is supported"];
+    assert_mentions(&description, &facts);
+
+    let imported = desk.exits_with(0, "inspect model --graph imported");
+    let optimized = desk.exits_with(0, "inspect model --graph");
+    assert_mentions(&optimized, &["image", "conv"]);
+    assert_ne!(imported, optimized);
+}
+
+#[test]
+fn an_unsupported_op_is_listed_by_inspect_and_refused_by_run() {
+    let desk = Desk::new();
+    let mut program = fs::read(DEMO).unwrap();
+    // Field 3 of an op is its type; a name of the same length keeps the file well formed.
+    let op = program.windows(9).position(|bytes| bytes == b"\x1a\x07softmax").unwrap();
+    program[op + 2..][..7].copy_from_slice(b"hardmix");
+    fs::write(desk.path("model/inference.pdmodel"), program).unwrap();
+
+    let description = desk.exits_with(0, "inspect model");
+    assert_mentions(description.split_once("Unsupported").unwrap().1, &["hardmix"]);
+    assert_mentions(&desk.exits_with(1, "inspect model --graph"), &["hardmix"]);
+    assert_mentions(&desk.exits_with(1, "run model --inputs seven.npz"), &["hardmix"]);
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_hides_no_failure() {
+    let desk = Desk::new();
+    for (line, code, complaints) in
+        [("inspect model", 0, 0), ("run model --inputs seven.npz --expect seven.npz", 1, 1)]
+    {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let done = desk.command(line).stdout(writer).output().unwrap();
+        assert_eq!(done.status.code(), Some(code));
+        assert_eq!(String::from_utf8_lossy(&done.stderr).lines().count(), complaints);
+    }
+}

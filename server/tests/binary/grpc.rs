@@ -1,0 +1,121 @@
+use sampan_proto::model_infer_request::{InferInputTensor, InferRequestedOutputTensor};
+use sampan_proto::*;
+use tonic::Code;
+
+use crate::support::*;
+
+/// The seven, as raw contents, after `change`.
+fn request(change: impl FnOnce(&mut ModelInferRequest)) -> ModelInferRequest {
+    let image = InferInputTensor {
+        name: "image".into(),
+        datatype: "FP32".into(),
+        shape: vec![1, 1, 8, 8],
+        ..Default::default()
+    };
+    let mut request = ModelInferRequest {
+        model_name: "digits".into(),
+        inputs: vec![image],
+        raw_input_contents: vec![le_bytes(&seven()).into()],
+        ..Default::default()
+    };
+    change(&mut request);
+    request
+}
+
+fn output(name: &str) -> InferRequestedOutputTensor {
+    InferRequestedOutputTensor { name: name.into(), ..Default::default() }
+}
+
+#[tokio::test]
+async fn health_and_metadata() {
+    let server = Server::start(&[]);
+    let mut client = server.grpc_client().await;
+    assert!(client.server_live(ServerLiveRequest {}).await.unwrap().get_ref().live);
+    assert!(client.server_ready(ServerReadyRequest {}).await.unwrap().get_ref().ready);
+    let about = client.server_metadata(ServerMetadataRequest {}).await.unwrap();
+    assert_eq!(about.get_ref().name, "sampan");
+
+    for (name, version, served) in [
+        ("digits", "", true),
+        ("digits", "1", true),
+        ("digits", "2", false),
+        ("letters", "", false),
+    ] {
+        let ready = ModelReadyRequest { name: name.into(), version: version.into() };
+        assert_eq!(client.model_ready(ready).await.unwrap().get_ref().ready, served);
+    }
+
+    let ask = |name: &str| ModelMetadataRequest { name: name.into(), version: String::new() };
+    let metadata = client.model_metadata(ask("digits")).await.unwrap().into_inner();
+    assert_eq!(metadata.versions, ["1"]);
+    assert_eq!(metadata.inputs[0].shape, [-1, 1, -1, -1]);
+    assert_eq!((&*metadata.outputs[0].name, &*metadata.outputs[0].datatype), ("digit", "INT64"));
+    assert_eq!(client.model_metadata(ask("letters")).await.unwrap_err().code(), Code::NotFound);
+}
+
+#[tokio::test]
+async fn raw_and_typed_contents_give_what_http_gives() {
+    let server = Server::start(&[]);
+    let probabilities =
+        server.post(DEMO_INFER, &demo_request()).json()["outputs"][1]["data"].take();
+    let probabilities: Vec<f32> = serde_json::from_value(probabilities).unwrap();
+
+    let typed = request(|r| {
+        r.raw_input_contents.clear();
+        r.inputs[0].contents.get_or_insert_default().fp32_contents = seven();
+    });
+    let mut client = server.grpc_client().await;
+    for request in [request(|_| ()), typed] {
+        let reply = client.model_infer(request).await.unwrap().into_inner();
+        assert_eq!((&*reply.model_name, &*reply.model_version), ("digits", "1"));
+        assert_eq!(reply.outputs[1].shape, [1, 10]);
+        assert_eq!(
+            reply.raw_output_contents,
+            [7i64.to_le_bytes().into(), le_bytes(&probabilities)]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_large_request_picks_its_outputs_and_gets_its_id_back() {
+    let server = Server::start(&[]);
+    let mut client = server.grpc_client().await.max_decoding_message_size(usize::MAX);
+    // Twice the limit that gRPC has by default.
+    let id = "x".repeat(8 << 20);
+    let request = request(|r| (r.id, r.outputs) = (id.clone(), vec![output("probabilities")]));
+    let reply = client.model_infer(request).await.unwrap().into_inner();
+    assert!(reply.id == id);
+    assert_eq!(Vec::from_iter(reply.outputs.iter().map(|o| &o.name)), ["probabilities"]);
+    assert_eq!(reply.raw_output_contents.len(), 1);
+}
+
+#[tokio::test]
+async fn bad_requests_are_explained_and_the_server_goes_on() {
+    let server = Server::start(&[]);
+    let mut client = server.grpc_client().await;
+    let mut classes = output("digit");
+    classes.parameters.insert("classification".into(), InferParameter::default());
+
+    let (invalid, not_found) = (Code::InvalidArgument, Code::NotFound);
+    for (bad, code, expected) in [
+        (request(|r| r.model_name = "letters".into()), not_found, "letters"),
+        (request(|r| r.model_name = "七".repeat(100_000)), not_found, "七..."),
+        (request(|r| r.model_version = "2".into()), not_found, "version 1"),
+        (request(|r| r.inputs[0].name = "picture".into()), invalid, "image"),
+        (request(|r| r.inputs[0].datatype = "INT32".into()), invalid, "float32"),
+        (request(|r| r.inputs[0].shape = vec![8, 8]), invalid, "[8, 8]"),
+        (request(|r| r.inputs[0].shape[0] = -1), invalid, "negative"),
+        (request(|r| r.inputs[0].shape[0] = (1 << 62) + 1), invalid, "too large"),
+        (request(|r| r.raw_input_contents[0].truncate(255)), invalid, "needs 256 bytes"),
+        (request(|r| r.raw_input_contents.clear()), invalid, "needs 64 elements"),
+        (request(|r| r.outputs.push(output("z"))), invalid, "no output \"z\""),
+        (request(|r| r.outputs.push(classes)), invalid, "classification"),
+    ] {
+        let status = client.model_infer(bad).await.unwrap_err();
+        assert_eq!(status.code(), code, "{status}");
+        assert_mentions(status.message(), &[expected]);
+        client.model_infer(request(|_| ())).await.unwrap();
+    }
+    let refused = ["protocol=\"grpc\"", "outcome=\"invalid\""];
+    assert_eq!(server.metric("sampan_requests_total", &refused), 9.0);
+}
