@@ -230,10 +230,6 @@ impl<'e> Symbol<'e> {
         Self { expr, term, dtype }
     }
 
-    pub fn dtype(self) -> DType {
-        self.dtype
-    }
-
     /// A constant of this symbol's type.
     pub fn constant(self, value: f64) -> Self {
         Self::new(self.expr, Term::Constant(Number::Real(value).cast(self.dtype)), self.dtype)

@@ -9,9 +9,6 @@ use crate::dtype::DType;
 use crate::error::{Fault, bail, ensure};
 use crate::tensor::byte_size;
 
-/// Paddle's own limit is 9.
-const MAX_RANK: usize = 16;
-
 /// What is known about the outputs of `op`, given what is known about its inputs.
 pub(crate) fn infer(op: &Op, inputs: &[&Fact]) -> Result<Vec<Fact>, Fault> {
     let outputs = match op {
@@ -25,11 +22,8 @@ pub(crate) fn infer(op: &Op, inputs: &[&Fact]) -> Result<Vec<Fact>, Fault> {
         _ => vec![single(op, inputs)?],
     };
     for output in &outputs {
-        ensure!(
-            output.rank() <= MAX_RANK,
-            "rank {} is above the limit of {MAX_RANK}",
-            output.rank()
-        );
+        let (rank, limit) = (output.rank(), Fact::MAX_RANK);
+        ensure!(rank <= limit, "rank {rank} is above the limit of {limit}");
         byte_size(output.dtype, &output.dims.iter().flatten().copied().collect::<Vec<_>>())?;
     }
     Ok(outputs)

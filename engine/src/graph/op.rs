@@ -136,7 +136,10 @@ impl Pool {
             let start = position * self.window.stride[axis];
             let end = (start + self.window.size[axis]).min(input + 2 * before);
             let [first, last] = [start, end].map(|padded| padded.saturating_sub(before).min(input));
-            let divisor = if self.count_padding { end.saturating_sub(start) } else { last - first };
+            // A window wholly past the end averages to 0, as Paddle's divisor is then negative.
+            let counted =
+                if self.count_padding { [start, end] } else { [start.max(before), last + before] };
+            let divisor = counted[1].abs_diff(counted[0]);
             Extent { cells: first..last, divisor }
         };
         (0..output).map(extent).collect()

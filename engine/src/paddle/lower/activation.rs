@@ -53,29 +53,24 @@ fn hard_sigmoid(op: &mut Call) -> Lowered {
     map(op, |x| (x * slope + offset).at_least(0.0).at_most(1.0))
 }
 
+// Paddle 1 honours the constants of the next three and later versions do not, so any value but
+// the default has two meanings.
+
 fn hard_swish(op: &mut Call) -> Lowered {
-    require_defaults(op, &[("offset", 3.0), ("threshold", 6.0), ("scale", 6.0)])?;
+    op.require("offset", 3.0)?;
+    op.require("threshold", 6.0)?;
+    op.require("scale", 6.0)?;
     map(op, |x| x * (x + 3.0).at_least(0.0).at_most(6.0) * (1.0 / 6.0))
 }
 
 fn relu6(op: &mut Call) -> Lowered {
-    require_defaults(op, &[("threshold", 6.0)])?;
+    op.require("threshold", 6.0)?;
     map(op, |x| x.at_least(0.0).at_most(6.0))
 }
 
 fn swish(op: &mut Call) -> Lowered {
-    require_defaults(op, &[("beta", 1.0)])?;
+    op.require("beta", 1.0)?;
     map(op, |x| x * x.unary(Unary::Sigmoid))
-}
-
-/// Paddle 1 honours these attributes and later versions do not, so any other value has two meanings.
-fn require_defaults(op: &Call, defaults: &[(&str, f64)]) -> Lowered<()> {
-    for &(name, default) in defaults {
-        if op.real(name, default)? != default {
-            return Err(op.refuse(name));
-        }
-    }
-    Ok(())
 }
 
 fn leaky_relu(op: &mut Call) -> Lowered {

@@ -5,7 +5,7 @@ use super::{Call, Lowered, Rule, rule};
 use crate::dtype::DType;
 use crate::error::{Fault, ensure};
 use crate::graph::Binary::{And, Equal, Less, LessEqual, Max, Min, Or, Pow};
-use crate::graph::Unary::{Abs, Not};
+use crate::graph::Unary::Not;
 use crate::graph::{Symbol, ValueId};
 
 pub(super) const RULES: &[Rule] = &[
@@ -18,8 +18,8 @@ pub(super) const RULES: &[Rule] = &[
     rule("elementwise_max", "maximum(X, Y)", |op| binary(op, |x, y| x.binary(Max, y))),
     rule("elementwise_min", "minimum(X, Y)", |op| binary(op, |x, y| x.binary(Min, y))),
     rule("elementwise_pow", "elementwise_pow(X, Y)", |op| binary(op, |x, y| x.binary(Pow, y))),
-    rule("equal", "equal(X, Y)", |op| binary(op, equal)),
-    rule("not_equal", "not_equal(X, Y)", |op| binary(op, |x, y| equal(x, y).unary(Not))),
+    rule("equal", "equal(X, Y)", |op| binary(op, |x, y| x.binary(Equal, y))),
+    rule("not_equal", "not_equal(X, Y)", |op| binary(op, differ)),
     rule("less_than", "less_than(X, Y)", |op| binary(op, |x, y| x.binary(Less, y))),
     rule("less_equal", "less_equal(X, Y)", |op| binary(op, |x, y| x.binary(LessEqual, y))),
     rule("greater_than", "greater_than(X, Y)", |op| binary(op, |x, y| y.binary(Less, x))),
@@ -75,15 +75,6 @@ fn floor_divide<'e>(x: Symbol<'e>, y: Symbol<'e>) -> Symbol<'e> {
 
 fn remainder<'e>(x: Symbol<'e>, y: Symbol<'e>) -> Symbol<'e> {
     x - floor_divide(x, y) * y
-}
-
-/// Paddle takes floats that are very close for equal.
-fn equal<'e>(x: Symbol<'e>, y: Symbol<'e>) -> Symbol<'e> {
-    let exactly = x.binary(Equal, y);
-    if !x.dtype().is_float() {
-        return exactly;
-    }
-    exactly.binary(Or, (x - y).unary(Abs).binary(Less, x.constant(1e-8)))
 }
 
 fn differ<'e>(x: Symbol<'e>, y: Symbol<'e>) -> Symbol<'e> {

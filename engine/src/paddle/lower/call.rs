@@ -77,6 +77,12 @@ impl<'a> Call<'a> {
         self.find(names);
     }
 
+    /// Accepts an argument only at the value that the lowering assumes.
+    pub fn require(&self, names: &str, value: f64) -> Lowered<()> {
+        let honoured = self.numbers(names)?.iter().all(|number| number.real() == value);
+        if honoured { Ok(()) } else { Err(self.refuse(names)) }
+    }
+
     /// Refuses the value that an argument has.
     pub fn refuse(&self, names: &str) -> Refusal {
         match self.find(names) {

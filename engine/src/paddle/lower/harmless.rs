@@ -13,6 +13,7 @@ const INERT: &[&[&str]] = &[
     &["force_cpu", "place", "place_type", "exhaustive_search", "workspace_size_MB", "use_cudnn"],
     &["use_mkldnn", "use_onednn", "mkldnn_data_type", "onednn_data_type", "force_fp32_output"],
     &["x_data_format", "y_data_format"],
+    &["@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@", "@ENABLE_CACHE_RUNTIME_CONTEXT@"],
     // Statistics that were gathered for an int8 back end.
     &["Scale_in", "Scale_in_eltwise", "Scale_out", "Scale_weights", "Scale_x", "Scale_y"],
     &["scale_out", "scale_x", "scale_y", "use_quantizer", "skip_quant", "with_quant_attr"],

@@ -15,7 +15,8 @@ pub(super) const RULES: &[Rule] = &[
         "depthwise_conv2d_transpose(Input, Filter, output_size)",
         conv_transpose,
     ),
-    rule("pool2d", "pool2d(X, ksize)", pool),
+    rule("pool2d", "pool2d(X, ksize)", pool_of_stated_kind),
+    rule("max_pool2d_with_index", "max_pool2d_with_index(X)", max_pool),
     rule("bilinear_interp", "", |op| resize(op, Linear, Version::One)),
     rule("nearest_interp", "", |op| resize(op, Nearest, Version::One)),
     rule("bilinear_interp_v2", "bilinear_interp(X, OutSize, SizeTensor, Scale)", |op| {
@@ -92,12 +93,23 @@ fn pair(op: &Call, names: &str) -> Lowered<Option<[usize; 2]>> {
     }
 }
 
-fn pool(op: &mut Call) -> Lowered {
-    let (kind, reduction) = match op.text("pooling_type", "")? {
-        "max" => (PoolKind::Max, Reduction::Max),
-        "avg" => (PoolKind::Average, Reduction::Mean),
-        _ => return Err(op.refuse("pooling_type")),
-    };
+fn pool_of_stated_kind(op: &mut Call) -> Lowered {
+    match op.text("pooling_type", "")? {
+        "avg" => pool(op, PoolKind::Average, Reduction::Mean),
+        // Paddle's kernel forgets to adapt here, and its exporters use the op below instead.
+        "max" if op.flag("adaptive", false)? => Err(op.unsupported("as an adaptive maximum")),
+        "max" => pool(op, PoolKind::Max, Reduction::Max),
+        _ => Err(op.refuse("pooling_type")),
+    }
+}
+
+fn max_pool(op: &mut Call) -> Lowered {
+    op.require("dilations", 1.0)?;
+    pool(op, PoolKind::Max, Reduction::Max)
+}
+
+fn pool(op: &mut Call, kind: PoolKind, reduction: Reduction) -> Lowered {
+    const SIZE: &str = "ksize|kernel_size";
     let x = op.tensor("X")?;
     let (global, adaptive) = (op.flag("global_pooling", false)?, op.flag("adaptive", false)?);
     if global || adaptive {
@@ -105,11 +117,12 @@ fn pool(op: &mut Call) -> Lowered {
     }
     let whole_image = Op::Reduce { kind: reduction, axes: vec![1, 2] };
     if global {
-        op.ignore("ksize|data_format");
+        op.ignore(SIZE);
+        op.ignore("data_format");
         // Paddle takes the image's size for the window's, which here means the output's.
         return if adaptive { Ok(x) } else { in_nhwc(op, whole_image, x, None) };
     }
-    let primitive = match pair(op, "ksize")?.ok_or_else(|| op.refuse("ksize"))? {
+    let primitive = match pair(op, SIZE)?.ok_or_else(|| op.refuse(SIZE))? {
         [1, 1] if adaptive => whole_image,
         size if adaptive => Op::AdaptivePool { kind, size },
         size => Op::Pool(Pool {

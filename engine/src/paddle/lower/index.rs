@@ -121,16 +121,18 @@ fn split(op: &mut Call) -> Lowered<Vec<ValueId>> {
 /// One section may be -1, and takes the rest. The sections after it are counted from the end.
 fn split_sections(
     graph: &mut Graph,
-    x: ValueId,
+    mut x: ValueId,
     axis: usize,
     sections: &[i64],
 ) -> Result<Vec<ValueId>, Fault> {
-    let fail = || Fault(format!("cannot split axis {axis} of {} as {sections:?}", graph.fact(x)));
+    let whole = graph.fact(x).clone();
+    let fail = || Fault(format!("cannot split axis {axis} of {whole} as {sections:?}"));
     let mut stated = sections.iter().filter(|&&size| size >= 0);
     let open = sections.len() - stated.clone().count();
     let total = stated.try_fold(0_i64, |sum, &size| sum.checked_add(size)).ok_or_else(fail)?;
-    match (open, graph.fact(x).dims[axis].map(|size| size as i64)) {
-        (0 | 1, None) => {}
+    match (open, whole.dims[axis].map(|size| size as i64)) {
+        (0, None) => x = require_size(graph, x, axis, total)?,
+        (1, None) => {}
         (0, Some(size)) if total == size => {}
         (1, Some(size)) if total <= size => {}
         _ => return Err(fail()),
@@ -147,6 +149,14 @@ fn split_sections(
         graph.slice(x, axis, std::mem::replace(&mut start, end)..end)
     };
     sections.iter().map(part).collect()
+}
+
+/// Fails the run unless `axis` turns out to have `size`.
+fn require_size(graph: &mut Graph, x: ValueId, axis: usize, size: i64) -> Result<ValueId, Fault> {
+    let mut shape = vec![0; graph.fact(x).rank()];
+    shape[axis] = size;
+    let shape = graph.integers(shape);
+    graph.add(Op::Reshape, &[x, shape])
 }
 
 /// Gives the parts an axis of their own, so that a size which does not divide fails the run.

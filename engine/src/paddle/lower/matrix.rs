@@ -12,6 +12,7 @@ pub(super) const RULES: &[Rule] = &[
 ];
 
 fn matmul(op: &mut Call) -> Lowered {
+    op.require("head_number", 1.0)?;
     let (x, y) = (op.tensor("X")?, op.tensor("Y")?);
     let lhs = matrix(op.graph, x, op.flag("transpose_X|trans_x|transpose_x", false)?, 0)?;
     let rhs = matrix(op.graph, y, op.flag("transpose_Y|trans_y|transpose_y", false)?, 1)?;

@@ -8,14 +8,14 @@ use crate::graph::{Fact, Graph, Op, ValueId};
 
 pub(super) const RULES: &[Rule] = &[
     rule("expand_v2", "expand(X, shape)", expand),
-    rule("flatten flatten2", "", flatten_to_matrix),
+    rule("flatten2", "", flatten_to_matrix),
     rule("flatten_contiguous_range", "flatten(X)", flatten_range),
     rule("reshape reshape2", "reshape(X, shape)", reshape),
     rule("shape", "shape(Input)", |op| shape(op, DType::I32)),
     rule("", "shape64(Input)", |op| shape(op, DType::I64)),
-    rule("squeeze squeeze2", "squeeze(X, axes)", squeeze),
+    rule("squeeze2", "squeeze(X, axes)", squeeze),
     rule("transpose transpose2", "transpose(X)", transpose),
-    rule("unsqueeze unsqueeze2", "unsqueeze(X, axes)", unsqueeze),
+    rule("unsqueeze2", "unsqueeze(X, axes)", unsqueeze),
 ];
 
 fn expand(op: &mut Call) -> Lowered {
