@@ -24,7 +24,7 @@ pub(super) fn accepted(program: &Program) -> Vec<Result<Fact, Fault>> {
     program.inputs.iter().map(|port| accept(port.variable)).collect()
 }
 
-/// A declared type that is fit for the graph, whose shape rules count on sizes that cannot overflow.
+/// A declared type, fit for the graph: its shape rules count on sizes that cannot overflow.
 pub(super) fn checked(declared: &Declared) -> Result<Fact, Fault> {
     let fact = declared.clone().map_err(Fault)?;
     byte_size(fact.dtype, &fact.dims.iter().flatten().copied().collect::<Vec<_>>())?;

@@ -155,7 +155,7 @@ impl<'p> Lowering<'p> {
         ensure!(given == wanted, "it has {given} results, but the program expects {wanted}");
 
         for (slot, outputs) in operation.outputs.iter().enumerate() {
-            // A batch norm lists the statistics that it reads as outputs too; they stay as they are.
+            // A batch norm lists the statistics that it reads as outputs too. They stay set.
             for &output in &outputs.variables {
                 if let State::Unset = self.states[self.storage[output.0].0] {
                     self.write(output, State::NotComputed { by: operation, slot });

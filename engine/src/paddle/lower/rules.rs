@@ -122,3 +122,53 @@ impl Match {
         variables.first().copied()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+    use crate::paddle::Export;
+
+    fn in_crate(path: &str) -> std::path::PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+    }
+
+    #[test]
+    fn every_op_has_one_rule_and_occurs_in_a_fixture() {
+        let mut recorded = HashSet::new();
+        for entry in fs::read_dir(in_crate("tests/fixtures")).unwrap() {
+            let folder = entry.unwrap().path();
+            if folder.join("cases.safetensors").exists() {
+                let program = Export::open(&folder).unwrap().program;
+                let is_pir = matches!(program.format, Format::Pir { .. });
+                recorded.extend(program.blocks.into_iter().flatten().map(|op| (is_pir, op.kind)));
+            }
+        }
+        let mut lacking = Vec::new();
+        for rule in FAMILIES.iter().flat_map(|&(_, rules)| rules) {
+            for (is_pir, names) in [(false, rule.program_desc_names()), (true, rule.pir_names())] {
+                let ops = names.into_iter().map(|name| (is_pir, name.to_owned()));
+                lacking.extend(ops.filter(|op| !recorded.remove(op)));
+            }
+        }
+        assert!(lacking.is_empty(), "listed twice or in no fixture, as (in PIR, op): {lacking:?}");
+    }
+
+    #[test]
+    fn the_manual_lists_the_ops() {
+        let mut table = "| Family | ProgramDesc | PIR |\n|---|---|---|\n".to_owned();
+        for (family, rules) in FAMILIES {
+            let [program_desc, pir] = [Rule::program_desc_names, Rule::pir_names].map(|names| {
+                let mut names: Vec<_> = rules.iter().flat_map(names).collect();
+                names.sort_unstable();
+                names.join("`, `")
+            });
+            table += &format!("| {family} | `{program_desc}` | `{pir}` |\n");
+        }
+        let manual = fs::read_to_string(in_crate("../docs/models.md")).unwrap();
+        assert!(manual.contains(&format!("{table}\n")), "docs/models.md should hold:\n\n{table}");
+    }
+}

@@ -59,7 +59,7 @@ fn shape(op: &mut Call, dtype: DType) -> Lowered {
 }
 
 /// Paddle leaves an axis alone unless its size is 1, but a graph's ranks are fixed at load. So
-/// where a size is open, the declared one decides; failing that, a listed axis must turn out to be 1.
+/// where a size is open, the declared one decides; failing that, a listed axis must be 1.
 fn squeeze(op: &mut Call) -> Lowered {
     let x = op.tensor("X")?;
     let (dims, declared) = (&op.graph.fact(x).dims, op.declared_operand());

@@ -1,0 +1,210 @@
+//! Sampan computes what Paddle did, for every recorded program and in every layout of files.
+
+mod common;
+
+use std::fs;
+use std::path::Path;
+
+use common::{ENGINE, edited, fixture, folder, load, read};
+use safetensors::{Dtype, SafeTensors};
+use sampan_engine::{DType, LoadOptions, Model, Tensor, is_model};
+
+/// Relative to the element or, for one below 1, absolute: a few roundings of a `float32` sum.
+const TOLERANCE: f64 = 5e-6;
+
+#[test]
+fn every_fixture_gives_paddles_outputs() {
+    let mut faults = Vec::new();
+    for entry in fs::read_dir(fixture("")).unwrap() {
+        let path = entry.unwrap().path();
+        let name = path.file_name().unwrap().to_str().unwrap();
+        if !name.starts_with("unsupported") {
+            let found = load(&path).map_or_else(|e| vec![e.to_string()], |m| differences(&m, name));
+            faults.extend(found.iter().map(|fault| format!("{name}: {fault}")));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn files_may_have_the_names_of_any_exporter() {
+    let (program, parameters) = (read("affine/model.pdmodel"), read("affine/model.pdiparams"));
+    for (program_name, parameters_name) in [
+        ("inference.pdmodel", "inference.pdiparams"),
+        ("model.pdmodel", "params.pdiparams"),
+        ("v1.2 模型.pdmodel", "v1.2 模型.pdiparams"),
+        ("__model__", "__params__"),
+        ("__model__", "params"),
+        ("model", "params"),
+    ] {
+        let folder = folder(&[(program_name, &program), (parameters_name, &parameters)]);
+        assert_is("affine", folder.path());
+        assert_is("affine", &folder.path().join(program_name));
+    }
+}
+
+#[test]
+fn stray_files_do_not_confuse() {
+    for (name, program) in [("affine", "model.pdmodel"), ("affine-pir", "model.json")] {
+        let folder = folder(&[
+            (program, &read(&format!("{name}/{program}"))),
+            ("model.pdiparams", &read(&format!("{name}/model.pdiparams"))),
+            ("model.pdiparams.info", b"\x80\x02"),
+            ("model.pdparams", b"\x80\x02"),
+            ("._model.pdmodel", b"\0\x05\x16\x07"),
+            ("config.json", b"{\"hidden_size\": 8}"),
+            ("inference.yml", b"Global: {}"),
+        ]);
+        fs::create_dir(folder.path().join("model")).unwrap();
+        assert_is(name, folder.path());
+    }
+    assert!(!is_model(folder(&[("config.json", b"{}")]).path()));
+    assert!(!is_model(fixture("")));
+}
+
+#[test]
+fn a_program_file_picks_one_of_several_models() {
+    let folder = folder(&[
+        ("a.pdmodel", &read("affine/model.pdmodel")),
+        ("a.pdiparams", &read("affine/model.pdiparams")),
+        ("b.json", &read("encoder-pir/model.json")),
+        ("b.pdiparams", &read("encoder-pir/model.pdiparams")),
+    ]);
+    assert_is("affine", &folder.path().join("a.pdmodel"));
+    assert_is("encoder-pir", &folder.path().join("b.json"));
+}
+
+#[test]
+fn json_may_have_been_saved_by_an_editor() {
+    let json: serde_json::Value = serde_json::from_slice(&read("affine-pir/model.json")).unwrap();
+    let text = format!("\u{feff}\n{json:#}\n").replace('\n', "\r\n");
+    let parameters = read("affine-pir/model.pdiparams");
+    let folder = folder(&[("net.json", text.as_bytes()), ("params", &parameters)]);
+    assert_is("affine-pir", folder.path());
+}
+
+#[test]
+fn an_image_input_keeps_its_channels_but_not_its_size() {
+    for (declared, accepted) in [
+        ("[1,3,32,96]", [Some(1), Some(3), None, None]),
+        ("[-1,3,2,2]", [None, Some(3), None, None]),
+        ("[-1,32,96,3]", [None, None, None, Some(3)]),
+    ] {
+        let program = edited(&read("detector-pir/model.json"), "[-1,3,-1,-1]", declared);
+        let model = load_bytes(&program, "detector-pir");
+        assert_eq!(model.inputs()[0].shape, accepted);
+    }
+}
+
+#[test]
+fn a_scalar_has_the_rank_that_the_program_declares() {
+    let program = edited(&read("reductions-pir/model.json"), "},[],\"NCHW\"", "},[1],\"NCHW\"");
+    let ranks = |model: Model| model.outputs().iter().map(|spec| spec.shape.len()).min();
+    assert_eq!(ranks(load(fixture("reductions-pir")).unwrap()), Some(0));
+    assert_eq!(ranks(load_bytes(&program, "reductions-pir")), Some(1));
+}
+
+#[test]
+fn a_variable_can_be_fetched_twice() {
+    let mut json: serde_json::Value =
+        serde_json::from_slice(&read("affine-pir/model.json")).unwrap();
+    let ops = json["program"]["regions"][0]["blocks"][0]["ops"].as_array_mut().unwrap();
+    ops.push(ops.last().unwrap().clone());
+    let model = load_bytes(json.to_string().as_bytes(), "affine-pir");
+    let outputs = model.run(&[("x", Tensor::new([1, 2], vec![1.0_f32, 2.0]).unwrap())]).unwrap();
+    assert!(matches!(&outputs[..], [first, second] if first == second));
+}
+
+#[test]
+fn harmless_attributes_are_accepted() {
+    let program = edited(&read("affine-pir/model.json"), "transpose_x", "fuse_relu");
+    let program = edited(&program, "transpose_y", "out_threshold");
+    assert_eq!(differences(&load_bytes(&program, "affine-pir"), "affine-pir"), [""; 0]);
+}
+
+#[test]
+fn inspection_describes_a_program() {
+    for (name, format, product) in [
+        ("affine", "ProgramDesc (Paddle 2.6.2)", "matmul_v2"),
+        ("affine-pir", "PIR JSON version 4", "matmul"),
+    ] {
+        let found = ENGINE.inspect(fixture(name)).unwrap();
+        assert_eq!((&*found.format, found.weight_count, found.weight_bytes), (format, 2, 36));
+        assert_eq!(found.op_counts[product], 1);
+    }
+}
+
+fn load_bytes(program: &[u8], parameters_of: &str) -> Model {
+    let parameters = read(&format!("{parameters_of}/model.pdiparams"));
+    ENGINE.load_bytes(program, &parameters, &LoadOptions::default()).unwrap()
+}
+
+#[track_caller]
+fn assert_is(fixture: &str, path: &Path) {
+    assert!(is_model(path));
+    assert_eq!(differences(&load(path).unwrap(), fixture), [""; 0], "{}", path.display());
+}
+
+/// Runs the two cases of a fixture, and tells where the outputs are not Paddle's.
+fn differences(model: &Model, fixture: &str) -> Vec<String> {
+    let bytes = read(&format!("{fixture}/cases.safetensors"));
+    let arrays = SafeTensors::deserialize(&bytes).unwrap();
+    let (_, header) = SafeTensors::read_metadata(&bytes).unwrap();
+    let listed = &header.metadata().as_ref().unwrap()["outputs"];
+    let (names, labels): (Vec<String>, Vec<String>) =
+        serde_json::from_str::<Vec<(_, _)>>(listed).unwrap().into_iter().unzip();
+    assert_eq!(model.outputs().iter().map(|spec| &*spec.name).collect::<Vec<_>>(), names);
+
+    let mut faults = Vec::new();
+    for case in 0..2 {
+        let input = |name| (name, tensor(&arrays, &format!("{case}/in/{name}")));
+        let inputs: Vec<_> = model.inputs().iter().map(|spec| input(&spec.name)).collect();
+        let outputs = match model.run(&inputs) {
+            Ok(outputs) => outputs,
+            Err(error) => return vec![format!("case {case}: {error}")],
+        };
+        for (position, label) in labels.iter().enumerate() {
+            let expected = tensor(&arrays, &format!("{case}/out/{position}"));
+            let fault = difference(&outputs[position], &expected);
+            faults.extend(fault.map(|fault| format!("{label}, case {case}: {fault}")));
+        }
+    }
+    faults
+}
+
+fn difference(got: &Tensor, expected: &Tensor) -> Option<String> {
+    if (got.dtype(), got.shape()) != (expected.dtype(), expected.shape()) {
+        return Some(format!("{got:?}, expected {expected:?}"));
+    }
+    let (Some(got), Some(expected)) = (reals(got), reals(expected)) else {
+        return (got != expected).then(|| format!("{:?}", [got, expected].map(Tensor::as_bytes)));
+    };
+    let close = |a: f64, b: f64| match b.is_finite() {
+        true => (a - b).abs() <= TOLERANCE * b.abs().max(1.0),
+        false => a == b || (a.is_nan() && b.is_nan()),
+    };
+    let at = got.iter().zip(&expected).position(|(&a, &b)| !close(a, b))?;
+    Some(format!("element {at} is {}, expected {}", got[at], expected[at]))
+}
+
+fn reals(tensor: &Tensor) -> Option<Vec<f64>> {
+    let widened = tensor.as_slice::<f32>().map(|all| all.iter().map(|&x| x.into()).collect());
+    widened.or_else(|| tensor.as_slice().map(<[f64]>::to_vec))
+}
+
+fn tensor(arrays: &SafeTensors, name: &str) -> Tensor {
+    let array = arrays.tensor(name).unwrap();
+    let dtype = match array.dtype() {
+        Dtype::BOOL => DType::Bool,
+        Dtype::U8 => DType::U8,
+        Dtype::I8 => DType::I8,
+        Dtype::I16 => DType::I16,
+        Dtype::I32 => DType::I32,
+        Dtype::I64 => DType::I64,
+        Dtype::F16 => DType::F16,
+        Dtype::F32 => DType::F32,
+        Dtype::F64 => DType::F64,
+        other => panic!("{name} is {other}"),
+    };
+    Tensor::from_bytes(dtype, array.shape(), array.data()).unwrap()
+}
