@@ -1,1 +1,75 @@
+use super::offsets::{Lifetime, assign};
+use super::{Home, Plan};
+use crate::dtype::DType;
+use crate::graph::{Fact, Graph, Op, ValueId};
 
+/// Plans a graph of one input, whose dimensions are all unknown until then.
+fn plan(
+    shape: &[usize],
+    build: impl FnOnce(&mut Graph, ValueId) -> ValueId,
+) -> Result<Plan, String> {
+    let mut graph = Graph::default();
+    let x = graph.input("x", Fact::new(DType::F32, vec![None; shape.len()]));
+    graph.set_origin("the node");
+    let y = build(&mut graph, x);
+    graph.output("y", y);
+    Plan::new(&graph, 0, vec![(x, Fact::of_shape(DType::F32, shape))]).map_err(|fault| fault.0)
+}
+
+#[test]
+fn shape_arithmetic_reshapes_and_contiguous_slices_leave_no_step() {
+    let plan = plan(&[4, 6], |g, x| {
+        let (shape, factors) = (g.add(Op::Shape, &[x]).unwrap(), g.integers([2, -1]));
+        let target =
+            g.map([shape, factors], |[size, factor]| (size * factor).at_least(-1.0)).unwrap();
+        let reshaped = g.add(Op::Reshape, &[x, target]).unwrap();
+        let bounds = [g.integers([2]), g.integers([5])];
+        g.add(Op::Slice { axes: vec![0], steps: vec![1] }, &[reshaped, bounds[0], bounds[1]])
+            .unwrap()
+    })
+    .unwrap();
+    assert_eq!((plan.steps.len(), plan.arena_bytes), (0, 0));
+    let result = &plan.results[0];
+    assert!(result.home == Home::Input(0));
+    assert_eq!((&result.shape[..], result.offset), (&[3, 3][..], 2 * 3 * 4));
+}
+
+#[test]
+fn a_chain_needs_two_buffers_and_ends_in_its_result() {
+    let chain =
+        |g: &mut Graph, x| (0..10).fold(x, |x, _| g.add(Op::Softmax { axis: 0 }, &[x]).unwrap());
+    let plan = plan(&[256], chain).unwrap();
+    assert_eq!(plan.arena_bytes, 2 * 1024);
+    assert!(plan.steps[9].outputs[0].home == Home::Result(0));
+}
+
+#[test]
+fn a_size_that_overflows_is_refused() {
+    let outer_sum = |g: &mut Graph, x| {
+        let column = g.unsqueeze(x, &[1]).unwrap();
+        g.map([x, column], |[row, column]| row + column).unwrap()
+    };
+    let refusal = plan(&[1 << 32], outer_sum).err().unwrap();
+    assert_eq!(refusal, "the node: shape [4294967296, 4294967296] is too large");
+}
+
+#[test]
+fn buffers_that_are_alive_together_never_overlap() {
+    for seed in 0..200 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut lifetime =
+            |first| Lifetime { bytes: rng.usize(..5000), first, last: first + rng.usize(..8) };
+        let buffers: Vec<_> = (0..40).map(|index| lifetime(index * 2 / 3)).collect();
+        let (offsets, arena_bytes) = assign(&buffers).unwrap();
+        let span = |index: usize| offsets[index]..offsets[index] + buffers[index].bytes;
+        for a in 0..buffers.len() {
+            assert!(offsets[a].is_multiple_of(64) && span(a).end <= arena_bytes);
+            for b in (a + 1..buffers.len()).filter(|&b| buffers[b].first <= buffers[a].last) {
+                assert!(
+                    span(a).start.max(span(b).start) >= span(a).end.min(span(b).end),
+                    "seed {seed}"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Tensors that a model cannot take get an error that says why, and harm no later run.
+
+use sampan_engine::{DType, Engine, EngineOptions, Error, LoadOptions, Model, Tensor};
+
+fn load(fixture: &str) -> Model {
+    let engine = Engine::new(&EngineOptions::default()).unwrap();
+    engine.load(format!("tests/fixtures/{fixture}"), &LoadOptions::default()).unwrap()
+}
+
+fn image(shape: &[usize]) -> Tensor {
+    Tensor::new(shape, vec![0.5_f32; shape.iter().product()]).unwrap()
+}
+
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(outcome: Result<T, Error>, expected: &str) {
+    match outcome {
+        Err(Error::InvalidInput(message)) => assert!(message.contains(expected), "{message}"),
+        other => panic!("expected a refusal with {expected:?}, not {other:?}"),
+    }
+}
+
+#[test]
+fn names_types_and_declared_dimensions_are_checked() {
+    let (model, good) = (load("detector"), image(&[1, 3, 8, 8]));
+    let must_be = r#"input "x" must be float32 [?, 3, ?, ?], but is"#;
+    assert_refused(model.run(&[("y", good.clone())]), r#"no input "y"; its inputs are ["x"]"#);
+    assert_refused(model.run::<&str>(&[]), r#"input "x" is missing"#);
+    assert_refused(model.run(&[("x", good.clone()), ("x", good)]), "given twice");
+    assert_refused(model.run(&[("x", image(&[3, 8, 8]))]), &format!("{must_be} float32 [3, 8, 8]"));
+    assert_refused(model.run(&[("x", image(&[1, 4, 8, 8]))]), must_be);
+    let doubles = Tensor::new([1, 3, 8, 8], vec![0.0_f64; 192]).unwrap();
+    assert_refused(model.run(&[("x", doubles)]), &format!("{must_be} float64"));
+}
+
+#[test]
+fn every_small_size_is_answered_or_refused() {
+    let model = load("detector");
+    assert_refused(
+        model.run(&[("x", image(&[1, 3, 12, 8]))]),
+        r#"cannot take "x" of shape [1, 3, 12, 8]"#,
+    );
+    assert_eq!(model.cache_stats().plans, 0);
+    for (batch, size) in (0..3).flat_map(|batch| (0..20).map(move |size| (batch, size))) {
+        match model.run(&[("x", image(&[batch, 3, size, 8]))]) {
+            Ok(outputs) => assert_eq!(outputs[0].shape()[0], batch),
+            refusal => assert_refused(refusal, "cannot take"),
+        }
+    }
+    // No elements, so it costs the caller nothing; nor may it cost the engine anything.
+    assert!(model.run(&[("x", image(&[0, 3, 1 << 24, 1 << 24]))]).unwrap()[0].is_empty());
+}
+
+#[test]
+fn an_embedding_id_out_of_range_is_named() {
+    let model = load("encoder");
+    let run = |id: i64| model.run(&[("ids", Tensor::new([1, 3], vec![1, id, 2]).unwrap())]);
+    let before = run(49).unwrap();
+    for id in [50, -1, i64::MIN] {
+        assert_refused(run(id), &format!("index {id} is out of range: expected 0 to 49"));
+    }
+    assert_eq!(run(49).unwrap(), before);
+}
+
+#[test]
+fn a_tensor_must_fill_its_shape() {
+    assert_refused(Tensor::new([2, 3], vec![0_i32; 5]), "needs 6 elements, but 5 were given");
+    assert_refused(Tensor::from_bytes(DType::F32, [2], &[0; 7]), "needs 8 bytes, but 7 were given");
+    assert_refused(Tensor::from_bytes(DType::F32, [(1 << 62) + 1, 4], &[0; 16]), "too large");
+    let flags = Tensor::from_bytes(DType::Bool, [3], &[0, 1, 255]).unwrap();
+    assert_eq!(flags.as_slice::<bool>(), Some(&[false, true, true][..]));
+}
