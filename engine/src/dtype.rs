@@ -38,10 +38,6 @@ impl DType {
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
-
-    pub(crate) fn is_integer(self) -> bool {
-        !self.is_float() && self != Self::Bool
-    }
 }
 
 impl fmt::Display for DType {

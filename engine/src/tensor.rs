@@ -91,11 +91,6 @@ impl Tensor {
         Ok(Self { dtype, shape, storage: Arc::new(Words { words, bytes }) })
     }
 
-    /// A tensor of rank 0.
-    pub(crate) fn scalar<T: Element>(element: T) -> Self {
-        Self { dtype: T::DTYPE, shape: Vec::new(), storage: Arc::new(Given(vec![element])) }
-    }
-
     /// A tensor of rank 1.
     pub(crate) fn vector<T: Element>(elements: Vec<T>) -> Self {
         Self { dtype: T::DTYPE, shape: vec![elements.len()], storage: Arc::new(Given(elements)) }

@@ -1,6 +1,6 @@
 //! Transcendental functions on vectors. The tests at the end state their error bounds.
 
-use std::f32::consts::LOG2_E;
+use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E};
 
 use crate::simd::Simd;
 
@@ -40,8 +40,14 @@ pub(crate) fn tanh<S: Simd>(s: S, x: S::Vector) -> S::Vector {
 
 #[inline(always)]
 pub(crate) fn erf<S: Simd>(s: S, x: S::Vector) -> S::Vector {
-    const ABOVE: [f32; 6] =
-        [2.050_086_3e-6, 2.848_834_3e-4, 0.003_765_639_4, 0.052_748_792, 0.190_406_96, 1.128_379_1];
+    const ABOVE: [f32; 6] = [
+        2.050_086_3e-6,
+        2.848_834_3e-4,
+        0.003_765_639_4,
+        0.052_748_792,
+        0.190_406_96,
+        FRAC_2_SQRT_PI,
+    ];
     const BELOW: [f32; 6] =
         [3.809_174e-5, 0.001_162_541_3, 0.014_969_261, 0.114_109_32, 0.502_076_5, 1.0];
     saturating(s, x, 3.92, ABOVE, BELOW)

@@ -4,16 +4,8 @@ use super::Case;
 use crate::dtype::DType;
 use crate::graph::{Binary, Unary};
 
-const UNARY: [Unary; 8] = [
-    Unary::Neg,
-    Unary::Abs,
-    Unary::Sqrt,
-    Unary::Exp,
-    Unary::Log,
-    Unary::Tanh,
-    Unary::Sigmoid,
-    Unary::Erf,
-];
+const UNARY: [Unary; 7] =
+    [Unary::Abs, Unary::Sqrt, Unary::Exp, Unary::Log, Unary::Tanh, Unary::Sigmoid, Unary::Erf];
 const ARITHMETIC: [Binary; 5] = [Binary::Add, Binary::Sub, Binary::Mul, Binary::Min, Binary::Max];
 
 #[test]
@@ -61,7 +53,7 @@ fn random_graphs_of_broadcast_operands() {
         }
         for _ in 0..6 {
             let (operands, op) = ([case.pick(&values), case.pick(&values)], case.pick(&ARITHMETIC));
-            let then = case.pick(&[Unary::Neg, Unary::Abs, Unary::Tanh]);
+            let then = case.pick(&[Unary::Sigmoid, Unary::Abs, Unary::Tanh]);
             values.push(case.graph.map(operands, |[a, b]| a.binary(op, b).unary(then)).unwrap());
         }
         let outputs = [values[8], case.pick(&values)];

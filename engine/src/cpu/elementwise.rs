@@ -44,7 +44,6 @@ pub(super) fn formula(expr: &Expr) -> Option<Formula> {
 
 fn unary(op: Unary) -> kernels::Unary {
     match op {
-        Unary::Neg => kernels::Unary::Neg,
         Unary::Abs => kernels::Unary::Abs,
         Unary::Sqrt => kernels::Unary::Sqrt,
         Unary::Exp => kernels::Unary::Exp,

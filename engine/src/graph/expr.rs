@@ -34,7 +34,6 @@ pub(crate) enum Number {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Unary {
-    Neg,
     Abs,
     Sqrt,
     Exp,
@@ -191,7 +190,7 @@ impl Expr {
                 Term::Constant(_) | Term::Cast(_) => {}
                 Term::Unary(op, a) => {
                     let fits = match op {
-                        Unary::Neg | Unary::Abs => of(a) != DType::Bool,
+                        Unary::Abs => of(a) != DType::Bool,
                         Unary::Not => of(a) == DType::Bool,
                         _ => of(a).is_float(),
                     };

@@ -24,6 +24,7 @@ impl Window {
     const LIMIT: usize = 1 << 20;
 
     /// A dense window with stride 1 and no padding.
+    #[cfg(test)]
     pub fn of_size(size: [usize; 2]) -> Self {
         Self { size, stride: [1; 2], dilation: [1; 2], padding: Padding::Explicit([[0; 2]; 2]) }
     }

@@ -43,9 +43,7 @@ pub(super) fn map(expr: &Expr, inputs: &[View], outputs: &mut [ViewMut]) -> Resu
 fn unary(op: Unary, value: Number) -> Number {
     let x = value.real();
     match (op, value) {
-        (Unary::Neg, Integer(n)) => Integer(n.wrapping_neg()),
         (Unary::Abs, Integer(n)) => Integer(n.wrapping_abs()),
-        (Unary::Neg, _) => Real(-x),
         (Unary::Abs, _) => Real(x.abs()),
         (Unary::Sqrt, _) => Real(x.sqrt()),
         (Unary::Exp, _) => Real(x.exp()),

@@ -26,7 +26,6 @@ pub enum Term {
 #[allow(missing_docs)]
 pub enum Unary {
     Copy,
-    Neg,
     Abs,
     Sqrt,
     Exp,

@@ -130,7 +130,6 @@ impl Vectorized for Evaluate<'_> {
                 Term::Input(_) | Term::Constant(_) => unreachable!("they are places"),
                 Term::Unary(op, a) => match op {
                     Unary::Copy => each!(a => a),
-                    Unary::Neg => each!(a => s.mul(a, s.splat(-1.0))),
                     Unary::Abs => each!(a => s.abs(a)),
                     Unary::Sqrt => each!(a => s.sqrt(a)),
                     Unary::Exp => each!(a => math::exp(s, a)),
