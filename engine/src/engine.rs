@@ -8,7 +8,7 @@ use std::{env, fmt, thread};
 use sampan_kernels::Isa;
 
 use crate::cache::{Cache, CacheStats};
-use crate::cpu::{Cpu, Executable, Program};
+use crate::cpu::{Cpu, Executable, MemoryStats, Program};
 use crate::error::{Error, Result};
 use crate::inspection::Inspection;
 use crate::model::Model;
@@ -39,7 +39,8 @@ impl Engine {
                 "{threads} threads are over the limit of {MAX_THREADS}"
             )));
         }
-        let cpu = Cpu::new(instruction_set()?, threads).map_err(|cause| {
+        let memory_limit = options.memory_limit.unwrap_or(usize::MAX);
+        let cpu = Cpu::new(instruction_set()?, threads, memory_limit).map_err(|cause| {
             Error::ResourceExhausted(format!("cannot start {threads} threads: {cause}"))
         })?;
         Ok(Self { cpu: Arc::new(cpu), cache: Cache::new(options.cache_bytes) })
@@ -81,11 +82,16 @@ impl Engine {
         self.cache.stats()
     }
 
+    /// What counts against the memory limit now.
+    pub fn memory_stats(&self) -> MemoryStats {
+        self.cpu.arenas.stats()
+    }
+
     fn compile(&self, export: Export, options: &LoadOptions) -> Result<Model> {
         let graph = export.import()?;
         drop(export);
         let program = Program::new(passes::optimize(graph)?, self.cpu.isa)?;
-        Ok(Model::new(program, self.cache.shelf(options.cache_capacity), self.cpu.clone()))
+        Model::new(program, self.cache.shelf(options.cache_capacity), self.cpu.clone())
     }
 }
 

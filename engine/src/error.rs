@@ -34,6 +34,30 @@ pub enum Error {
     /// The system refused the memory or the threads that the work needs.
     #[error("{0}")]
     ResourceExhausted(String),
+    /// A run, or a model's weights, would not fit even with nothing else running.
+    #[error("{needed} bytes are needed, but the memory limit leaves room for {available}")]
+    #[non_exhaustive]
+    OverMemoryLimit {
+        /// The bytes that it takes.
+        needed: usize,
+        /// The limit, less the weights of the models that are loaded.
+        available: usize,
+    },
+    /// Midway, a run needed memory that other runs hold. It may succeed later.
+    #[error("{needed} bytes are needed midway, but other runs leave only {available} free")]
+    #[non_exhaustive]
+    MemoryBusy {
+        /// The bytes that it takes.
+        needed: usize,
+        /// The bytes that were free.
+        available: usize,
+    },
+    /// The caller gave the run up.
+    #[error("the run was cancelled")]
+    Cancelled,
+    /// The run's deadline passed.
+    #[error("the deadline passed before the run was finished")]
+    DeadlineExceeded,
 }
 
 /// A broken rule of the graph. It is the model's fault at load and the request's in a run, so

@@ -26,10 +26,12 @@ mod paddle;
 mod passes;
 mod plan;
 mod reference;
+mod run;
 mod signature;
 mod tensor;
 
 pub use cache::CacheStats;
+pub use cpu::MemoryStats;
 pub use dtype::{DType, Element};
 pub use engine::{Engine, is_model};
 pub use error::{Error, Result};
@@ -37,6 +39,7 @@ pub use half::f16;
 pub use inspection::Inspection;
 pub use model::Model;
 pub use options::{EngineOptions, LoadOptions};
+pub use run::{Run, RunOptions};
 pub use signature::TensorSpec;
 pub use tensor::Tensor;
 

@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::cache::{CacheStats, Shelf};
-use crate::cpu::{Cpu, Executable, Program};
+use crate::cpu::{Cpu, Executable, Program, Weights};
 use crate::error::{Error, Fault, Result};
 use crate::graph::Fact;
-use crate::plan::Plan;
+use crate::plan::{self, Plan};
+use crate::run::{Run, RunOptions, Stopwatch};
 use crate::signature::{self, TensorSpec};
 use crate::tensor::Tensor;
 
@@ -19,14 +20,16 @@ pub struct Model {
     outputs: Vec<TensorSpec>,
     plans: Shelf<Executable>,
     cpu: Arc<Cpu>,
+    _weights: Weights,
 }
 
 impl Model {
-    pub(crate) fn new(program: Program, plans: Shelf<Executable>, cpu: Arc<Cpu>) -> Self {
+    pub(crate) fn new(program: Program, plans: Shelf<Executable>, cpu: Arc<Cpu>) -> Result<Self> {
+        let _weights = cpu.arenas.hold_weights(program.weight_bytes)?;
         let graph = program.graph();
         let [inputs, outputs] =
             [graph.inputs(), graph.outputs()].map(|ports| TensorSpec::of_ports(graph, ports));
-        Self { program, inputs, outputs, plans, cpu }
+        Ok(Self { program, inputs, outputs, plans, cpu, _weights })
     }
 
     /// What [`Model::run`] takes.
@@ -39,44 +42,86 @@ impl Model {
         &self.outputs
     }
 
+    /// Whether some size inside the model depends on its inputs' elements, and not only on their
+    /// shapes. The rows of such a model's outputs need not match the rows of its inputs.
+    pub fn sizes_depend_on_data(&self) -> bool {
+        plan::sizes_depend_on_data(self.program.graph())
+    }
+
     /// Computes the outputs for the named `inputs`, which may come in any order.
     ///
     /// The calling thread computes, and the engine's threads help it. When as many runs are under
-    /// way as the engine has threads, the call waits for one to end. The outputs' bits depend on
-    /// neither that, nor the number of threads, nor what the cache holds.
+    /// way as the engine has threads, or they leave too little memory, the call waits. The
+    /// outputs' bits depend on neither that, nor the number of threads, nor what the cache holds.
     pub fn run<N: AsRef<str>>(&self, inputs: &[(N, Tensor)]) -> Result<Vec<Tensor>> {
-        let graph = self.program.graph();
+        self.run_with(inputs, &RunOptions::default()).map(|run| run.outputs)
+    }
+
+    /// Like [`Model::run`], but it can be stopped, and tells where its time went.
+    pub fn run_with<N: AsRef<str>>(
+        &self,
+        inputs: &[(N, Tensor)],
+        options: &RunOptions,
+    ) -> Result<Run> {
+        options.check()?;
+        let (mut run, mut watch) = (Run::default(), Stopwatch::start());
         let inputs = signature::arrange(&self.inputs, inputs)
             .map_err(|fault| Error::InvalidInput(fault.0))?;
-        let refuse = |fault: Fault| self.refusal(&inputs, &fault.0);
+        let mut executable = self.executable_for(&inputs)?;
+        run.planning = watch.lap();
 
+        // Memory first, so that a run that waits for it keeps no thread from the others.
+        let mut lease = self.cpu.arenas.lease(executable.plan.peak(), options)?;
         let mut team = self.cpu.pool.enter();
-        let shapes: Vec<_> = inputs.iter().flat_map(Tensor::shape).copied().collect();
-        let build = || {
-            let given = graph.inputs().iter().zip(&inputs);
-            let given = given.map(|(port, x)| (port.value, Fact::of_shape(x.dtype(), x.shape())));
-            let executable = self.program.bind(Plan::new(graph, 0, given.collect())?);
-            let weight = self.program.weigh(&executable);
-            Ok((executable, weight))
-        };
-        let mut executable = self.plans.get_or_build(&shapes, build).map_err(refuse)?;
+        run.waiting = watch.lap();
+
         let mut tensors = inputs.clone();
         loop {
-            tensors = match self.program.run(&executable, &tensors, &self.cpu, &mut team) {
+            let outcome =
+                self.program.run(&executable, &tensors, lease.arena(), &mut team, options);
+            tensors = match outcome {
                 Err(Error::InvalidInput(cause)) => return Err(self.refusal(&inputs, &cause)),
                 outcome => outcome?,
             };
-            let Some(resume) = &executable.plan.resume else { return Ok(tensors) };
+            run.compute += watch.lap();
+            let Some(resume) = &executable.plan.resume else {
+                return Ok(Run { outputs: tensors, ..run });
+            };
+
             // What follows a size that depends on data is planned for this run alone.
             let given = resume.values.iter().copied().zip(tensors.iter().cloned().map(Fact::from));
-            let plan = Plan::new(graph, resume.node, given.collect()).map_err(refuse)?;
+            let plan = Plan::new(self.program.graph(), resume.node, given.collect())
+                .map_err(|fault| self.refusal(&inputs, &fault.0))?;
+            let mut peak = plan.peak();
+            peak.tensors = peak.tensors.saturating_add(executable.plan.peak().tensors);
+            lease.renew(peak)?;
             executable = Arc::new(self.program.bind(plan));
+            run.planning += watch.lap();
         }
     }
 
     /// This model's part of the primitive cache.
     pub fn cache_stats(&self) -> CacheStats {
         self.plans.stats()
+    }
+
+    fn executable_for(&self, inputs: &[Tensor]) -> Result<Arc<Executable>> {
+        let graph = self.program.graph();
+        let shapes: Vec<_> = inputs.iter().flat_map(Tensor::shape).copied().collect();
+        let mut over_limit = None;
+        let build = || {
+            let given = graph.inputs().iter().zip(inputs);
+            let given = given.map(|(port, x)| (port.value, Fact::of_shape(x.dtype(), x.shape())));
+            let plan = Plan::new(graph, 0, given.collect())?;
+            // Before binding, as the tables of primitives grow with the tensors.
+            let fits = self.cpu.arenas.check(plan.peak());
+            fits.map_err(|refusal| Fault(over_limit.insert(refusal).to_string()))?;
+            let executable = self.program.bind(plan);
+            let weight = self.program.weigh(&executable);
+            Ok((executable, weight))
+        };
+        let outcome = self.plans.get_or_build(&shapes, build);
+        outcome.map_err(|fault| over_limit.unwrap_or_else(|| self.refusal(inputs, &fault.0)))
     }
 
     fn refusal(&self, inputs: &[Tensor], cause: &str) -> Error {

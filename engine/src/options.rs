@@ -11,11 +11,14 @@ pub struct EngineOptions {
     pub threads: Option<NonZeroUsize>,
     /// The most bytes that the primitive cache holds, over all models. The default is 256 MiB.
     pub cache_bytes: usize,
+    /// The most bytes of host memory that models' weights and runs' arenas and results take
+    /// together. A run waits until its part fits. The default is no limit.
+    pub memory_limit: Option<usize>,
 }
 
 impl Default for EngineOptions {
     fn default() -> Self {
-        Self { threads: None, cache_bytes: 256 << 20 }
+        Self { threads: None, cache_bytes: 256 << 20, memory_limit: None }
     }
 }
 

@@ -1,6 +1,9 @@
 //! Tensors that a model cannot take get an error that says why, and harm no later run.
 
-use sampan_engine::{DType, Engine, EngineOptions, Error, LoadOptions, Model, Tensor};
+use std::cell::Cell;
+use std::time::Instant;
+
+use sampan_engine::{DType, Engine, EngineOptions, Error, LoadOptions, Model, RunOptions, Tensor};
 
 fn load(fixture: &str) -> Model {
     let engine = Engine::new(&EngineOptions::default()).unwrap();
@@ -68,4 +71,39 @@ fn a_tensor_must_fill_its_shape() {
     assert_refused(Tensor::from_bytes(DType::F32, [(1 << 62) + 1, 4], &[0; 16]), "too large");
     let flags = Tensor::from_bytes(DType::Bool, [3], &[0, 1, 255]).unwrap();
     assert_eq!(flags.as_slice::<bool>(), Some(&[false, true, true][..]));
+}
+
+#[test]
+fn what_cannot_fit_the_memory_limit_is_refused_with_both_numbers() {
+    let limited = |bytes| {
+        let mut options = EngineOptions::default();
+        options.memory_limit = Some(bytes);
+        let engine = Engine::new(&options).unwrap();
+        (engine.load("tests/fixtures/detector", &LoadOptions::default()), engine)
+    };
+    assert!(matches!(limited(100).0, Err(Error::OverMemoryLimit { available: 100, .. })));
+
+    let (model, engine) = limited(1 << 20);
+    let (model, room) = (model.unwrap(), (1 << 20) - engine.memory_stats().weight_bytes);
+    let refusal = model.run(&[("x", image(&[1, 3, 1024, 1024]))]).unwrap_err();
+    let Error::OverMemoryLimit { needed, available, .. } = refusal else { panic!("{refusal}") };
+    assert!(needed > 4 << 20 && available == room);
+    assert_eq!((model.cache_stats().plans, engine.memory_stats().idle_bytes), (0, 0));
+    model.run(&[("x", image(&[1, 3, 32, 32]))]).unwrap();
+    drop(model);
+    assert_eq!(engine.memory_stats().weight_bytes, 0);
+}
+
+#[test]
+fn a_run_stops_between_steps_and_at_its_deadline() {
+    let (model, inputs) = (load("detector"), [("x", image(&[1, 3, 32, 32]))]);
+    let looks = Cell::new(0);
+    let after_three_looks = || looks.replace(looks.get() + 1) == 3;
+    let mut options = RunOptions::default();
+    options.is_cancelled = Some(&after_three_looks);
+    assert!(matches!(model.run_with(&inputs, &options), Err(Error::Cancelled)));
+    assert_eq!(looks.get(), 4);
+    assert_eq!(model.run_with(&inputs, &options).unwrap().outputs, model.run(&inputs).unwrap());
+    options.deadline = Some(Instant::now());
+    assert!(matches!(model.run_with(&inputs, &options), Err(Error::DeadlineExceeded)));
 }

@@ -22,7 +22,7 @@ use crate::tensor::Tensor;
 const TOLERANCE: f32 = 1e-5;
 
 static CPUS: LazyLock<Vec<[Arc<Cpu>; 2]>> = LazyLock::new(|| {
-    let cpus = |isa| [1, 3].map(|threads| Arc::new(Cpu::new(isa, threads).unwrap()));
+    let cpus = |isa| [1, 3].map(|threads| Arc::new(Cpu::new(isa, threads, usize::MAX).unwrap()));
     Isa::available().into_iter().map(cpus).collect()
 });
 
@@ -101,7 +101,8 @@ impl Case {
     }
 
     fn run(&self, program: Program, cpu: &Arc<Cpu>) -> Vec<Tensor> {
-        Model::new(program, Cache::new(usize::MAX).shelf(1), cpu.clone()).run(&self.feeds).unwrap()
+        let model = Model::new(program, Cache::new(usize::MAX).shelf(1), cpu.clone());
+        model.unwrap().run(&self.feeds).unwrap()
     }
 }
 

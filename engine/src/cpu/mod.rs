@@ -22,8 +22,11 @@ use crate::error::{Error, Fault, Result};
 use crate::graph::{Graph, Op};
 use crate::plan::{Plan, Step};
 use crate::reference;
+use crate::run::RunOptions;
 use crate::tensor::Tensor;
 use arena::Arenas;
+pub use arena::MemoryStats;
+pub(crate) use arena::Weights;
 use memory::Memory;
 use primitive::{Kernel, Primitive};
 
@@ -34,12 +37,13 @@ const ARENA_PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) struct Cpu {
     pub isa: Isa,
     pub pool: Pool,
-    arenas: Arenas,
+    pub arenas: Arenas,
 }
 
 impl Cpu {
-    pub fn new(isa: Isa, threads: usize) -> io::Result<Self> {
-        Ok(Self { isa, pool: Pool::new(threads)?, arenas: Arenas::new(ARENA_PATIENCE)? })
+    pub fn new(isa: Isa, threads: usize, memory_limit: usize) -> io::Result<Self> {
+        let arenas = Arenas::new(memory_limit, ARENA_PATIENCE)?;
+        Ok(Self { isa, pool: Pool::new(threads)?, arenas })
     }
 }
 
@@ -47,6 +51,8 @@ impl Cpu {
 pub(crate) struct Program {
     graph: Graph,
     kernels: Vec<Option<Kernel>>,
+    /// Counted before they are packed.
+    pub weight_bytes: usize,
 }
 
 /// A plan and its primitives.
@@ -58,6 +64,7 @@ pub(crate) struct Executable {
 impl Program {
     /// Packs the weights, and frees each source as soon as no node needs it.
     pub fn new(mut graph: Graph, isa: Isa) -> Result<Self> {
+        let weight_bytes = graph.constant_bytes();
         let mut unpacked_reads: Vec<_> = graph.readers().iter().map(Vec::len).collect();
         let mut kernels = Vec::with_capacity(graph.nodes().len());
         for position in 0..graph.nodes().len() {
@@ -78,13 +85,14 @@ impl Program {
             }
             kernels.push(kernel);
         }
-        Ok(Self { graph, kernels })
+        Ok(Self { graph, kernels, weight_bytes })
     }
 
     /// Runs every node on its reference loop.
     #[cfg(test)]
     pub fn reference(graph: Graph) -> Self {
-        Self { kernels: graph.nodes().iter().map(|_| None).collect(), graph }
+        let kernels = graph.nodes().iter().map(|_| None).collect();
+        Self { kernels, weight_bytes: graph.constant_bytes(), graph }
     }
 
     pub fn graph(&self) -> &Graph {
@@ -109,32 +117,28 @@ impl Program {
         &self,
         executable: &Executable,
         inputs: &[Tensor],
-        cpu: &Cpu,
+        arena: &mut [u8],
         team: &mut Team,
+        options: &RunOptions,
     ) -> Result<Vec<Tensor>> {
         let Executable { plan, primitives } = executable;
         let exhausted = |fault: Fault| Error::ResourceExhausted(fault.0);
-        let run = |arena: &mut [u8]| {
-            // Tests fill the arena with NaN, to expose any read of what no step wrote.
-            if cfg!(test) {
-                arena.fill(0xff);
+        // Tests fill the arena with NaN, to expose any read of what no step wrote.
+        if cfg!(test) {
+            arena.fill(0xff);
+        }
+        let mut memory = Memory::new(plan, inputs, arena).map_err(exhausted)?;
+        for (step, primitive) in plan.steps.iter().zip(primitives) {
+            options.check()?;
+            let node = &self.graph.nodes()[step.node];
+            let (inputs, mut outputs) = memory.operands(step);
+            match primitive {
+                Some(primitive) => primitive.run(&inputs, outputs[0].bytes, team),
+                None => reference::run(&node.op, &inputs, &mut outputs)
+                    .map_err(|fault| Error::InvalidInput(fault.at(&node.origin).0))?,
             }
-            let mut memory = Memory::new(plan, inputs, arena).map_err(exhausted)?;
-            for (step, primitive) in plan.steps.iter().zip(primitives) {
-                let node = &self.graph.nodes()[step.node];
-                let (inputs, mut outputs) = memory.operands(step);
-                match primitive {
-                    Some(primitive) => primitive.run(&inputs, outputs[0].bytes, team),
-                    None => reference::run(&node.op, &inputs, &mut outputs)
-                        .map_err(|fault| Error::InvalidInput(fault.at(&node.origin).0))?,
-                }
-            }
-            plan.results.iter().map(|result| memory.result(result).map_err(exhausted)).collect()
-        };
-        cpu.arenas.lend(plan.arena_bytes, run).map_err(|cause| {
-            let bytes = plan.arena_bytes;
-            Error::ResourceExhausted(format!("these inputs need {bytes} bytes of memory: {cause}"))
-        })?
+        }
+        plan.results.iter().map(|result| memory.result(result).map_err(exhausted)).collect()
     }
 }
 

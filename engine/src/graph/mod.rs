@@ -85,6 +85,12 @@ impl Graph {
         &self.values[value.0].fact
     }
 
+    /// What the constants take that are still in the graph.
+    pub fn constant_bytes(&self) -> usize {
+        let constants = self.values.iter().filter_map(|value| value.fact.constant());
+        constants.map(|tensor| tensor.as_bytes().len()).sum()
+    }
+
     /// The position of the node that computes `value`; inputs and constants have none.
     pub fn producer(&self, value: ValueId) -> Option<usize> {
         self.values[value.0].producer

@@ -5,6 +5,7 @@
 //! where planning takes up again once that data exists.
 
 mod offsets;
+mod segments;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use crate::graph::{Fact, Graph, Node, Op, ValueId, infer, slice_range};
 use crate::reference;
 use crate::tensor::{Tensor, strides};
 use offsets::Lifetime;
+pub(crate) use segments::sizes_depend_on_data;
 
 pub(crate) struct Plan {
     pub steps: Vec<Step>,
@@ -21,6 +23,20 @@ pub(crate) struct Plan {
     pub results: Vec<Operand>,
     pub resume: Option<Resume>,
     pub arena_bytes: usize,
+}
+
+/// The most bytes that one run of a plan holds.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Peak {
+    pub arena: usize,
+    /// Outside the arena.
+    pub tensors: usize,
+}
+
+impl Peak {
+    pub fn total(self) -> usize {
+        self.arena.saturating_add(self.tensors)
+    }
 }
 
 pub(crate) struct Resume {
@@ -101,6 +117,11 @@ impl Plan {
             }
         }
         planner.finish(graph.outputs().iter().map(|port| port.value).collect(), None)
+    }
+
+    pub fn peak(&self) -> Peak {
+        let tensors = self.results.iter().map(Operand::bytes).fold(0, usize::saturating_add);
+        Peak { arena: self.arena_bytes, tensors }
     }
 
     /// The memory that the plan itself holds.

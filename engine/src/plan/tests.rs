@@ -1,5 +1,5 @@
 use super::offsets::{Lifetime, assign};
-use super::{Home, Plan};
+use super::{Home, Plan, sizes_depend_on_data};
 use crate::dtype::DType;
 use crate::graph::{Fact, Graph, Op, ValueId};
 
@@ -41,6 +41,19 @@ fn a_chain_needs_two_buffers_and_ends_in_its_result() {
     let plan = plan(&[256], chain).unwrap();
     assert_eq!(plan.arena_bytes, 2 * 1024);
     assert!(plan.steps[9].outputs[0].home == Home::Result(0));
+}
+
+#[test]
+fn a_size_depends_on_data_if_it_is_read_from_elements_and_not_from_a_shape() {
+    for from_shape in [false, true] {
+        let mut graph = Graph::default();
+        let x = graph.input("x", Fact::new(DType::F32, [None]));
+        let given = graph.input("size", Fact::new(DType::I64, [Some(1)]));
+        let size = if from_shape { graph.add(Op::Shape, &[x]).unwrap() } else { given };
+        let doubled = graph.map([size], |[size]| size * 2.0).unwrap();
+        graph.add(Op::Expand, &[x, doubled]).unwrap();
+        assert_eq!(sizes_depend_on_data(&graph), !from_shape);
+    }
 }
 
 #[test]

@@ -1,0 +1,64 @@
+//! What a caller can ask of one run, and what it learns about it.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result};
+use crate::tensor::Tensor;
+
+/// When a run gives up. Both are looked at while it waits for memory, and before each step.
+#[derive(Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct RunOptions<'a> {
+    /// From then on, the run fails with [`Error::DeadlineExceeded`].
+    pub deadline: Option<Instant>,
+    /// Once this gives true, the run fails with [`Error::Cancelled`]. It is called often, on the
+    /// caller's thread, and must not panic.
+    pub is_cancelled: Option<&'a dyn Fn() -> bool>,
+}
+
+impl RunOptions<'_> {
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.is_cancelled.is_some_and(|is_cancelled| is_cancelled()) {
+            Err(Error::Cancelled)
+        } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            Err(Error::DeadlineExceeded)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl fmt::Debug for RunOptions<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunOptions").field("deadline", &self.deadline).finish_non_exhaustive()
+    }
+}
+
+/// A finished run: its outputs, and where its time went.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Run {
+    /// In the order of [`Model::outputs`](crate::Model::outputs).
+    pub outputs: Vec<Tensor>,
+    /// Finding or building the plans.
+    pub planning: Duration,
+    /// Waiting for memory and for a thread.
+    pub waiting: Duration,
+    /// Running the plans' steps.
+    pub compute: Duration,
+}
+
+/// Measures stretches of time that follow one another.
+pub(crate) struct Stopwatch(Instant);
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn lap(&mut self) -> Duration {
+        let start = std::mem::replace(&mut self.0, Instant::now());
+        self.0 - start
+    }
+}
