@@ -25,7 +25,7 @@ mod simd;
 mod strided;
 
 pub use buffer::Buffer;
-pub use conv::{DepthwiseFilter, DirectFilter, Geometry, TransposedFilter};
+pub use conv::{DepthwiseFilter, DirectFilter, Geometry, TransposedFilter, WinogradFilter};
 pub use copy::{StridedCopy, concatenate};
 pub use elementwise::{Binary, Epilogue, Formula, Map, Term, Unary};
 pub use gemm::Packed;

@@ -91,7 +91,7 @@ impl BatchMatMul {
             let lhs = Rows::strided(lhs, block.rows().len(), self.lhs_row_stride, depth);
             gemm::multiply(
                 &lhs,
-                Panels { layout, data: packed },
+                Panels { layout, data: packed, in_turn: false },
                 0,
                 epilogue.finish(others),
                 &mut block,

@@ -86,12 +86,37 @@ fn convolutions_large_enough_for_several_tasks_and_passes() {
     let problems = [
         ([1, 40, 37, 16], same(1), 40),
         ([1, 7, 7, 1100], same(1), 130),
-        ([2, 5, 6, 200], same(3), 70),
-        ([1, 3, 4, 400], same(3), 20),
+        ([2, 9, 11, 200], Window { stride: [2, 2], ..same(3) }, 70),
+        ([1, 3, 4, 400], same(5), 20),
         ([1, 33, 41, 3], Window { stride: [2, 2], ..same(7) }, 32),
     ];
     for (seed, (shape, window, outputs)) in (0..).zip(problems.repeat(3)) {
         let mut case = Case::new(seed);
+        let x = case.input(&shape);
+        let y = case.conv(x, window, [outputs, shape[3], 1]);
+        case.check_with_epilogue(y);
+    }
+}
+
+#[test]
+fn convolutions_by_winograd() {
+    for seed in 0..60 {
+        let mut case = Case::new(seed);
+        let window = Window { padding: case.window(&[3]).padding, ..Window::of_size([3, 3]) };
+        // The first few are wide enough for the smaller tile, and the next have several tasks.
+        let (shape, outputs) = match seed {
+            0..3 => ([case.pick(&[1, 3]), 3, case.pick(&[3, 6]), 200], 190),
+            3..9 => ([case.pick(&[1, 5]), case.pick(&[9, 45]), 50, 8], 9),
+            _ => (
+                [
+                    case.pick(&[1, 2]),
+                    case.pick(&[3, 4, 9]),
+                    case.pick(&[3, 6, 13]),
+                    case.pick(&CHANNELS[4..10]),
+                ],
+                case.pick(&CHANNELS[4..]),
+            ),
+        };
         let x = case.input(&shape);
         let y = case.conv(x, window, [outputs, shape[3], 1]);
         case.check_with_epilogue(y);

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use sampan_kernels::{BatchMatMul, DepthwiseFilter, DirectFilter, Epilogue, Formula, Geometry};
-use sampan_kernels::{Isa, Map, Packed, Team, TransposedFilter, dense};
+use sampan_kernels::{Isa, Map, Packed, Team, TransposedFilter, WinogradFilter, dense};
 
 use super::elementwise::{formula, strides};
 use super::primitive::{Kernel, Primitive, kernel};
@@ -37,6 +37,7 @@ pub(super) fn prepare(
 enum Weights {
     Dense(Packed),
     Direct(DirectFilter),
+    Winograd(WinogradFilter),
     Depthwise(DepthwiseFilter),
     Transposed(TransposedFilter),
 }
@@ -53,6 +54,12 @@ fn pack(isa: Isa, op: &Op, weights: Option<&Tensor>) -> io::Result<Option<Weight
         }
         (&Op::Conv(Conv { groups, .. }), &[outputs, 1, height, width]) if groups == outputs => {
             Weights::Depthwise(DepthwiseFilter::new(isa, elements, [height, width])?)
+        }
+        // With fewer channels, its transforms cost more than it saves.
+        (Op::Conv(Conv { window, groups: 1 }), &[outputs @ (8..), inputs @ (8..), 3, 3])
+            if [window.stride, window.dilation] == [[1, 1]; 2] =>
+        {
+            Weights::Winograd(WinogradFilter::new(isa, elements, [outputs, inputs])?)
         }
         (Op::Conv(conv), &[a, b, c, d]) => {
             Weights::Direct(DirectFilter::new(isa, elements, [a, b, c, d], conv.groups)?)
@@ -166,6 +173,9 @@ impl Problem {
             Self::Packed(weights, geometry) => match (&**weights, geometry) {
                 (Weights::Dense(weights), _) => dense(x, weights, epilogue, others, out, team),
                 (Weights::Direct(filter), Some(geometry)) => {
+                    filter.run(geometry, x, epilogue, others, out, team)
+                }
+                (Weights::Winograd(filter), Some(geometry)) => {
                     filter.run(geometry, x, epilogue, others, out, team)
                 }
                 (Weights::Depthwise(filter), Some(geometry)) => {

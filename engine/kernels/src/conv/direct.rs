@@ -124,41 +124,55 @@ impl DirectFilter {
         let (zeros, mut spare) = room.split_at_mut(run_length);
         zeros.fill(0.0);
 
-        let (mut line, mut column) =
-            (pixels.start / geometry.output[1], pixels.start % geometry.output[1]);
-        let (mut image, mut row) = (line / geometry.output[0], line % geometry.output[0]);
-        for _ in pixels {
-            for ky in 0..self.size[0] {
-                let y = geometry.cell(0, row, ky) as usize;
-                let mut kx = 0;
-                while kx < self.size[1] {
-                    let left = geometry.cell(1, column, kx);
+        let taps: Vec<_> = (0..self.size[0])
+            .flat_map(|ky| (0..self.size[1]).step_by(cells).map(move |kx| (ky, kx)))
+            .collect();
+        let offset = |&(ky, kx): &(usize, usize)| {
+            (ky * geometry.dilation[0] * width + kx * geometry.dilation[1]) * channels
+        };
+        let offsets: Vec<_> = taps.iter().map(offset).collect();
+        let [inner_rows, inner_columns] = [0, 1].map(|axis| geometry.inner(axis, self.size[axis]));
+        let across = geometry.output[1];
+        for line in pixels.start / across..pixels.end.div_ceil(across) {
+            let (image, row) = (line / geometry.output[0], line % geometry.output[0]);
+            let from =
+                |y: usize, column: usize| &x[((image * height + y) * width + column) * channels..];
+            let mut columns =
+                pixels.start.saturating_sub(line * across)..across.min(pixels.end - line * across);
+            while let Some(column) = columns.next() {
+                if inner_rows.contains(&row) && inner_columns.contains(&column) {
+                    columns.start = columns.end.min(inner_columns.end);
+                    let corner = from(
+                        geometry.cell(0, row, 0) as usize,
+                        geometry.cell(1, column, 0) as usize,
+                    );
+                    rows.push_windows(
+                        corner,
+                        columns.start - column,
+                        geometry.stride[1] * channels,
+                        &offsets,
+                    );
+                    continue;
+                }
+                for &(ky, kx) in &taps {
+                    let (y, left) =
+                        (geometry.cell(0, row, ky) as usize, geometry.cell(1, column, kx));
                     let inside = left.max(0)..(left + cells as isize).min(width as isize);
-                    kx += cells;
                     if y >= height || inside.is_empty() {
                         rows.push(zeros);
-                        continue;
+                    } else if inside.len() == cells {
+                        rows.push(from(y, left as usize));
+                    } else {
+                        let copy =
+                            spare.split_off_mut(..run_length).expect("there is room for the edges");
+                        let (skipped, length) =
+                            ((inside.start - left) as usize * channels, inside.len() * channels);
+                        copy.fill(0.0);
+                        copy[skipped..][..length]
+                            .copy_from_slice(&from(y, inside.start as usize)[..length]);
+                        rows.push(copy);
                     }
-                    let data =
-                        &x[((image * height + y) * width + inside.start as usize) * channels..];
-                    if inside.len() == cells {
-                        rows.push(data);
-                        continue;
-                    }
-                    let copy =
-                        spare.split_off_mut(..run_length).expect("there is room for the edges");
-                    let (skipped, length) =
-                        ((inside.start - left) as usize * channels, inside.len() * channels);
-                    copy[..skipped].fill(0.0);
-                    copy[skipped..][..length].copy_from_slice(&data[..length]);
-                    copy[skipped + length..].fill(0.0);
-                    rows.push(copy);
                 }
-            }
-            column += 1;
-            if column == geometry.output[1] {
-                (line, column) = (line + 1, 0);
-                (image, row) = (line / geometry.output[0], line % geometry.output[0]);
             }
         }
         rows

@@ -4,10 +4,14 @@
 mod depthwise;
 mod direct;
 mod transposed;
+mod winograd;
+
+use std::ops::Range;
 
 pub use depthwise::DepthwiseFilter;
 pub use direct::DirectFilter;
 pub use transposed::TransposedFilter;
+pub use winograd::WinogradFilter;
 
 /// Where a window goes over a batch of images. Each pair is `[height, width]`.
 #[derive(Debug, Clone, Copy)]
@@ -27,6 +31,13 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    /// The positions at which a window of `size` taps has none in the padding.
+    fn inner(&self, axis: usize, size: usize) -> Range<usize> {
+        let starts = (self.input[axis] + self.padding[axis])
+            .saturating_sub((size - 1) * self.dilation[axis]);
+        self.padding[axis].div_ceil(self.stride[axis])..starts.div_ceil(self.stride[axis])
+    }
+
     /// The input cell under `tap` when the window is at `position`; it may be outside the image.
     #[inline(always)]
     fn cell(&self, axis: usize, position: usize, tap: usize) -> isize {

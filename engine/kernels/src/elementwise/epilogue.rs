@@ -97,6 +97,19 @@ impl Epilogue {
     }
 }
 
+impl Finish<'_> {
+    /// The part of a whole matrix's finish that concerns `block`, from its first element on.
+    pub fn within(self, block: &Block) -> Self {
+        let (rows, columns, stride) = (block.rows(), block.columns(), block.stride());
+        let elements = rows.start * stride + columns.start..(rows.end - 1) * stride + columns.end;
+        Self {
+            bias: self.bias.map(|all| &all[columns]),
+            residual: self.residual.map(|all| &all[elements]),
+            ..self
+        }
+    }
+}
+
 /// If the first input is only ever added to one other, that term and that input.
 fn sole_sum(formula: &Formula) -> Option<(usize, usize)> {
     let (terms, live) = (&formula.terms, formula.last_readers());

@@ -15,8 +15,8 @@ pub(crate) use panels::{Layout, Panels};
 
 use crate::elementwise::{Activation, Finish};
 use crate::matrix::{Block, Cuts, Grid};
-use crate::simd::{Simd, Vectorized};
-use tile::Tile;
+use crate::simd::{LINE, Simd, Vectorized};
+use tile::Tiles;
 
 /// The most bytes of a panel that one pass over the rows uses. They stay in the second-level
 /// cache beside the rows and the part that is being prefetched.
@@ -61,8 +61,26 @@ impl<'a> Rows<'a> {
         self.starts.push(data[..self.run_length].as_ptr());
     }
 
+    /// Appends `count` rows, `step` apart in `data`, each with its runs at `offsets` from its start.
+    pub fn push_windows(&mut self, data: &'a [f32], count: usize, step: usize, offsets: &[usize]) {
+        let last = &data[(count - 1).checked_mul(step).expect("it is within the data")..];
+        assert!(offsets.iter().all(|&offset| last[offset..].len() >= self.run_length));
+        let before = self.starts.len();
+        self.starts.resize(before + count * offsets.len(), data.as_ptr());
+        for (run, &offset) in offsets.iter().enumerate() {
+            for (row, start) in
+                self.starts[before + run..].iter_mut().step_by(offsets.len()).enumerate()
+            {
+                *start = start.wrapping_add(row * step + offset);
+            }
+        }
+    }
+
     /// Cuts the depth into passes of about `limit` at the most: whole runs, or parts of one.
     fn passes(&self, limit: usize) -> Vec<Pass> {
+        if self.runs * self.run_length <= limit {
+            return vec![Pass { runs: 0..self.runs, part: 0..self.run_length }];
+        }
         let even = |total: usize, most: usize| {
             let piece = total.div_ceil(total.div_ceil(most.max(1)));
             (0..total).step_by(piece).map(move |start| start..total.min(start + piece))
@@ -144,14 +162,7 @@ pub(crate) fn multiply(
         first_column.is_multiple_of(layout.panel_width())
             && first_column + columns.len() <= layout.columns
     );
-    let finish = Finish {
-        bias: finish.bias.map(|bias| &bias[columns.clone()]),
-        residual: finish.residual.map(|all| {
-            &all[rows.start * out.stride() + columns.start
-                ..(rows.end - 1) * out.stride() + columns.end]
-        }),
-        ..finish
-    };
+    let finish = finish.within(out);
     layout.isa.run(Multiply { lhs, rhs, first_column, finish, out });
 }
 
@@ -180,27 +191,33 @@ impl Vectorized for Multiply<'_, '_> {
                 assert!(live_columns > width - S::LANES, "a block ends with a panel");
 
                 // While this part is in use, its tiles fetch the next between them.
+                let (beyond, finished) = (first_column + column + width, column + width >= columns);
                 let upcoming = match passes.get(index + 1) {
-                    Some(next) if column + width >= columns => {
-                        rhs.part(first_column, next.depths(lhs.run_length)).1.as_ptr()
+                    _ if !finished => rhs.address(beyond, pass.depths(lhs.run_length).start),
+                    Some(next) => rhs.address(first_column, next.depths(lhs.run_length).start),
+                    None if rhs.in_turn => {
+                        rhs.address(rhs.layout.padded_columns() + first_column, 0)
                     }
-                    _ if column + width >= columns => rhs.after(first_column + column, 0),
-                    _ => rhs.after(first_column + column, pass.depths(lhs.run_length).start),
+                    None => rhs.address(beyond, 0),
                 };
                 let tiles = rows.div_ceil(tile::max_rows(S::REGISTERS, width / S::LANES));
-                let fetch_step = width.div_ceil(tiles).min(16);
-                let fetch_share = fetch_step * pass.runs.len() * pass.part.len();
+                let fetch_step = width.div_ceil(tiles).min(LINE);
 
-                let (mut row, (height, taller)) = (0, (rows / tiles, rows % tiles));
-                for number in 0..tiles {
-                    let height = height + usize::from(number < taller);
+                // Tiles of two heights, as a short one at the end would leave the processor idle.
+                let (mut row, mut fetch, height, taller) =
+                    (0, upcoming, rows / tiles, rows % tiles);
+                for (count, height) in [(taller, height + 1), (tiles - taller, height)] {
+                    if count == 0 {
+                        continue;
+                    }
                     let at = row * stride + column;
-                    let tile = Tile {
-                        starts: &lhs.starts[row * lhs.runs..][..height * lhs.runs],
+                    let tiles = Tiles {
+                        count,
+                        starts: &lhs.starts[row * lhs.runs..][..count * height * lhs.runs],
                         runs_per_row: lhs.runs,
                         pass,
                         panel: panel.as_ptr(),
-                        fetch: upcoming.wrapping_add(number * fetch_share),
+                        fetch,
                         fetch_step,
                         out: out.as_mut_ptr().wrapping_add(at),
                         stride,
@@ -214,9 +231,11 @@ impl Vectorized for Multiply<'_, '_> {
                         activation: if last { &finish.activation } else { &Activation::None },
                     };
                     // SAFETY: `Rows` has checked each run's length and `part` the panel's. The
-                    // tile lies within the block, and so within the bias and the residual.
-                    unsafe { tile.compute(simd, height, width / S::LANES) };
-                    row += height;
+                    // tiles lie within the block, and so within the bias and the residual.
+                    unsafe { tiles.compute(simd, height, width / S::LANES) };
+                    row += count * height;
+                    fetch =
+                        fetch.wrapping_add(count * fetch_step * pass.runs.len() * pass.part.len());
                 }
             }
         }

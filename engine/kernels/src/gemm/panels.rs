@@ -81,6 +81,8 @@ impl Layout {
 pub(crate) struct Panels<'a> {
     pub layout: Layout,
     pub data: &'a [f32],
+    /// The same columns of the matrix that follows in `data` are the next to be needed.
+    pub in_turn: bool,
 }
 
 impl<'a> Panels<'a> {
@@ -94,11 +96,13 @@ impl<'a> Panels<'a> {
         )
     }
 
-    /// Where the next panel has its row `depth`, if it exists: an address only to prefetch.
+    /// Where the panel that begins at `column` has its row `depth`. It need not exist, so this is
+    /// an address only to prefetch.
     #[inline]
-    pub(super) fn after(self, column: usize, depth: usize) -> *const f32 {
-        let width = self.layout.panel_width();
-        self.data.as_ptr().wrapping_add((column + width) * self.layout.depth + depth * width)
+    pub(super) fn address(self, column: usize, depth: usize) -> *const f32 {
+        self.data
+            .as_ptr()
+            .wrapping_add(column * self.layout.depth + depth * self.layout.panel_width())
     }
 }
 
@@ -118,7 +122,7 @@ impl Packed {
         })
     }
 
-    /// `fill` is as for [`Layout::fill`], after the matrix's number.
+    /// `fill` is as for [`Layout::fill`], after the matrix's number. The rows start as zeros.
     pub(crate) fn new(
         layout: Layout,
         count: usize,
@@ -135,6 +139,14 @@ impl Packed {
     }
 
     pub(crate) fn matrix(&self, index: usize) -> Panels<'_> {
-        Panels { layout: self.layout, data: &self.buffer.floats()[index * self.layout.size()..] }
+        Panels {
+            layout: self.layout,
+            data: &self.buffer.floats()[index * self.layout.size()..],
+            in_turn: false,
+        }
+    }
+
+    pub(crate) fn in_turn(&self, index: usize) -> Panels<'_> {
+        Panels { in_turn: true, ..self.matrix(index) }
     }
 }

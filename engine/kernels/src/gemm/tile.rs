@@ -2,7 +2,7 @@
 
 use super::Pass;
 use crate::elementwise::Activation;
-use crate::simd::{Simd, Vectorized};
+use crate::simd::{LINE, Simd, Vectorized};
 
 /// Three quarters of the registers hold sums; the rest hold the operands.
 pub(super) const fn max_rows(registers: usize, vectors: usize) -> usize {
@@ -10,7 +10,12 @@ pub(super) const fn max_rows(registers: usize, vectors: usize) -> usize {
     if rows < 8 { rows } else { 8 }
 }
 
-pub(super) struct Tile<'a> {
+/// How many steps in depth a wide panel is fetched ahead into the first-level cache.
+const LOOKAHEAD: usize = 8;
+
+/// Tiles of one size, each below the last.
+pub(super) struct Tiles<'a> {
+    pub count: usize,
     /// Where each run of each row starts.
     pub starts: &'a [*const f32],
     pub runs_per_row: usize,
@@ -31,10 +36,10 @@ pub(super) struct Tile<'a> {
     pub activation: &'a Activation,
 }
 
-impl Tile<'_> {
+impl Tiles<'_> {
     /// # Safety
     /// Each run must be valid for reading the pass's part, and `panel` for `vectors` vectors at
-    /// each step of the pass. `out`, `bias` and `residual` must be valid for a tile of that size.
+    /// each step of the pass. `out`, `bias` and `residual` must be valid for tiles of that size.
     #[inline(always)]
     pub unsafe fn compute<S: Simd>(&self, simd: S, rows: usize, vectors: usize) {
         match vectors {
@@ -62,8 +67,8 @@ impl Tile<'_> {
     }
 }
 
-/// Exists only within [`Tile::compute`], whose contract it relies on.
-struct Fixed<'a, const ROWS: usize, const VECTORS: usize>(&'a Tile<'a>);
+/// Exists only within [`Tiles::compute`], whose contract it relies on.
+struct Fixed<'a, const ROWS: usize, const VECTORS: usize>(&'a Tiles<'a>);
 
 impl<const ROWS: usize, const VECTORS: usize> Fixed<'_, ROWS, VECTORS> {
     /// # Safety
@@ -87,28 +92,56 @@ impl<const ROWS: usize, const VECTORS: usize> Vectorized for Fixed<'_, ROWS, VEC
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
+        let mut fetch = self.0.fetch;
+        for number in 0..self.0.count {
+            fetch = self.tile(s, number * ROWS, fetch);
+        }
+    }
+}
+
+impl<const ROWS: usize, const VECTORS: usize> Fixed<'_, ROWS, VECTORS> {
+    /// Computes the tile that begins at row `top`, and returns how far it has prefetched.
+    #[inline(always)]
+    fn tile<S: Simd>(&self, s: S, top: usize, mut fetch: *const f32) -> *const f32 {
         let tile = self.0;
+        let (stride, last_lanes) = (tile.stride, tile.last_lanes);
         // SAFETY: every access is one that `compute`'s contract covers.
         unsafe {
+            let out = tile.out.add(top * stride);
+            // These are too scattered for the processor to foresee, and arrive during the sums.
+            for r in 0..ROWS {
+                for line in (0..VECTORS * S::LANES).step_by(LINE) {
+                    s.prefetch(out.wrapping_add(r * stride + line));
+                    if let Some(residual) = tile.residual {
+                        s.prefetch(residual.wrapping_add((top + r) * stride + line));
+                    }
+                }
+            }
+
             let mut sums = [[s.splat(0.0); VECTORS]; ROWS];
             if tile.resume {
                 for r in 0..ROWS {
-                    sums[r] = self.load_row(s, tile.out.add(r * tile.stride));
+                    sums[r] = self.load_row(s, out.add(r * stride));
                 }
             } else if let Some(bias) = tile.bias {
                 sums = [self.load_row(s, bias); ROWS];
             }
 
-            let (mut panel, mut fetch) = (tile.panel, tile.fetch);
+            let mut panel = tile.panel;
             for run in tile.pass.runs.clone() {
                 let mut rows = [panel; ROWS];
                 for r in 0..ROWS {
-                    rows[r] = *tile.starts.get_unchecked(r * tile.runs_per_row + run);
+                    rows[r] = *tile.starts.get_unchecked((top + r) * tile.runs_per_row + run);
                 }
                 for depth in tile.pass.part.clone() {
                     let mut weights = [s.splat(0.0); VECTORS];
                     for v in 0..VECTORS {
                         weights[v] = s.load(panel.add(v * S::LANES));
+                        if VECTORS * S::LANES >= 4 * LINE {
+                            s.prefetch_near(
+                                panel.wrapping_add((LOOKAHEAD * VECTORS + v) * S::LANES),
+                            );
+                        }
                     }
                     for r in 0..ROWS {
                         let x = s.splat(*rows[r].add(depth));
@@ -124,14 +157,13 @@ impl<const ROWS: usize, const VECTORS: usize> Vectorized for Fixed<'_, ROWS, VEC
 
             if let Some(residual) = tile.residual {
                 for r in 0..ROWS {
-                    let row = self.load_row(s, residual.add(r * tile.stride));
+                    let row = self.load_row(s, residual.add((top + r) * stride));
                     for v in 0..VECTORS {
                         sums[r][v] = s.add(sums[r][v], row[v]);
                     }
                 }
             }
-            let (out, stride, last_lanes, activation) =
-                (tile.out, tile.stride, tile.last_lanes, *tile.activation);
+            let activation = *tile.activation;
             activation.apply(s, sums.as_flattened_mut());
             for r in 0..ROWS {
                 for v in 0..VECTORS - 1 {
@@ -144,5 +176,6 @@ impl<const ROWS: usize, const VECTORS: usize> Vectorized for Fixed<'_, ROWS, VEC
                 );
             }
         }
+        fetch
     }
 }

@@ -96,6 +96,9 @@ impl Vectorized for Describe {
 /// The most lanes that any instruction set has.
 pub(crate) const MAX_LANES: usize = 16;
 
+/// The floats in a cache line.
+pub(crate) const LINE: usize = 16;
+
 pub(crate) trait Simd: Copy {
     const NAME: &'static str;
     const LANES: usize;
@@ -181,6 +184,12 @@ pub(crate) trait Simd: Copy {
     /// A hint that the line at `address`, which may be anything, is needed before long.
     #[inline(always)]
     fn prefetch(self, address: *const f32) {
+        let _ = address;
+    }
+
+    /// As [`Simd::prefetch`], into the first-level cache.
+    #[inline(always)]
+    fn prefetch_near(self, address: *const f32) {
         let _ = address;
     }
 

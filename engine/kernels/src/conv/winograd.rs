@@ -1,0 +1,374 @@
+//! 3x3 convolution of stride 1 in fewer multiplications, by Winograd's minimal filtering.
+//!
+//! The image is cut into overlapping patches of `SPAN` by `SPAN`, each of which gives a tile of
+//! output that is 2 smaller. Patch and filter are taken as polynomials and evaluated at `SPAN`
+//! points along each axis. At each point the channels are mixed by one matrix product over all the
+//! patches, and the tile is read off from the results. A span of 6 takes 4 times fewer
+//! multiplications than the direct form and 4 times the weights; a span of 4, 2.25 and 1.8 times.
+
+use std::io;
+use std::ops::Range;
+
+use super::Geometry;
+use crate::elementwise::{Epilogue, Finish};
+use crate::gemm::{self, Layout, Packed, Rows};
+use crate::matrix::{Block, Cuts, Grid};
+use crate::pool::Team;
+use crate::simd::{Isa, LINE, Simd, Vectorized};
+
+/// The points of a span of 6 are 0, ±NEAR, ±FAR and infinity. These are exact in binary, and
+/// amplify rounding less than the usual 1 and 2. A span of 4 has 0, ±1 and infinity.
+const NEAR: f32 = 0.625;
+const FAR: f32 = 1.5;
+
+/// A larger filter takes the span of 4: its weights would cost more to fetch than they save.
+const MAX_WIDE_SPAN_WEIGHTS: usize = 192 * 192;
+
+/// The patches in hand and their products should stay in the second-level cache, but each weight
+/// that is fetched must serve enough patches.
+const BATCH_BYTES: usize = 384 << 10;
+const MIN_BATCH: usize = 32;
+
+/// A 3x3 filter of one group, for stride 1 and no dilation.
+pub struct WinogradFilter {
+    /// For each point, a matrix of input by output channels.
+    packed: Packed,
+    span: usize,
+}
+
+impl WinogradFilter {
+    /// From `weights` of shape `[outputs, inputs, 3, 3]`.
+    pub fn new(isa: Isa, weights: &[f32], [outputs, inputs]: [usize; 2]) -> io::Result<Self> {
+        let points: &[f32] = if outputs * inputs <= MAX_WIDE_SPAN_WEIGHTS {
+            &[0.0, NEAR, -NEAR, FAR, -FAR]
+        } else {
+            &[0.0, 1.0, -1.0]
+        };
+        let powers = |&point: &f32| {
+            let divisor: f32 =
+                points.iter().filter(|&&other| other != point).map(|other| point - other).product();
+            [1.0, point, point * point].map(|power| power / divisor)
+        };
+        let evaluation: Vec<_> = points.iter().map(powers).chain([[0.0, 0.0, 1.0]]).collect();
+        let span = evaluation.len();
+
+        let mut by_output = vec![0.0; weights.len()];
+        for (output, weights) in weights.chunks_exact(9 * inputs).enumerate() {
+            weights
+                .iter()
+                .enumerate()
+                .for_each(|(at, &weight)| by_output[at * outputs + output] = weight);
+        }
+        let packed = Packed::new(
+            Layout::new(isa, inputs, outputs),
+            span * span,
+            |point, input, first, row| {
+                for tap in 0..9 {
+                    let factor =
+                        evaluation[point / span][tap / 3] * evaluation[point % span][tap % 3];
+                    if factor != 0.0 {
+                        let weights = &by_output[(input * 9 + tap) * outputs + first..];
+                        row.iter_mut()
+                            .zip(weights)
+                            .for_each(|(sum, weight)| *sum += factor * weight);
+                    }
+                }
+            },
+        )?;
+        Ok(Self { packed, span })
+    }
+
+    /// `others` are the epilogue's inputs after the first.
+    pub fn run(
+        &self,
+        geometry: &Geometry,
+        x: &[f32],
+        epilogue: &Epilogue,
+        others: &[&[f32]],
+        out: &mut [f32],
+        team: &mut Team,
+    ) {
+        let (Layout { isa, depth: inputs, columns: outputs, .. }, points) =
+            (self.packed.layout, self.packed.count);
+        let most = (BATCH_BYTES / 4 / points / (inputs + outputs)).max(MIN_BATCH);
+        team.for_blocks(out, self.grid(geometry, most, team.threads()), |mut block, scratch| {
+            let (tiles, columns) = (self.tiles(geometry, block.rows()), block.columns());
+            let batch = tiles.len().div_ceil(tiles.len().div_ceil(most));
+            // An odd number of lines, or the points would all fall into one set of the cache.
+            let strides =
+                [inputs, columns.len()].map(|width| (batch * width).next_multiple_of(LINE) | LINE);
+            let [patches, products] = scratch.split(strides.map(|stride| points * stride));
+            for tiles in tiles.chunks(batch) {
+                let evaluate =
+                    Evaluate { geometry, x, channels: inputs, tiles, patches, stride: strides[0] };
+                if self.span == 6 {
+                    isa.run(Spanning::<6, _>(evaluate))
+                } else {
+                    isa.run(Spanning::<4, _>(evaluate))
+                }
+
+                for point in 0..points {
+                    let lhs =
+                        Rows::strided(&patches[point * strides[0]..], tiles.len(), inputs, inputs);
+                    let products =
+                        &mut products[point * strides[1]..][..tiles.len() * columns.len()];
+                    let mut products = Block::of_rows(products, columns.len(), 0);
+                    gemm::multiply(
+                        &lhs,
+                        self.packed.in_turn(point),
+                        columns.start,
+                        Finish::default(),
+                        &mut products,
+                    );
+                }
+
+                let finish = epilogue.finish(others);
+                let read_off = ReadOff {
+                    geometry,
+                    tiles,
+                    products,
+                    stride: strides[1],
+                    finish,
+                    out: &mut block,
+                };
+                if self.span == 6 {
+                    isa.run(Spanning::<6, _>(read_off))
+                } else {
+                    isa.run(Spanning::<4, _>(read_off))
+                }
+            }
+            epilogue.complete(others, &mut block, scratch);
+        });
+    }
+
+    /// Tasks of whole images or whole rows of tiles, and of fewer channels if those are too few.
+    fn grid(&self, geometry: &Geometry, batch: usize, threads: usize) -> Grid {
+        let (layout, side, [height, width]) = (self.packed.layout, self.span - 2, geometry.output);
+        let (down, across) = (height.div_ceil(side), width.div_ceil(side));
+        let wanted = (geometry.batch * down * across).div_ceil(batch);
+        let wanted = if wanted > 1 { wanted.next_multiple_of(threads) } else { 1 };
+        let rows = match wanted.div_ceil(geometry.batch) {
+            1 => Cuts::even(
+                geometry.batch * height * width,
+                geometry.batch / wanted * height * width,
+            ),
+            parts => Cuts {
+                groups: geometry.batch,
+                group: height * width,
+                piece: down.div_ceil(parts) * side * width,
+            },
+        };
+        let panels =
+            layout.columns.div_ceil(layout.panel_width()).div_ceil(threads.div_ceil(rows.count()));
+        Grid {
+            rows,
+            columns: Cuts::even(layout.columns, panels * layout.panel_width()),
+            column_major: false,
+        }
+    }
+
+    /// The tiles that cover a task's pixels.
+    fn tiles(&self, geometry: &Geometry, pixels: Range<usize>) -> Vec<Tile> {
+        let (side, [height, width]) = (self.span - 2, geometry.output);
+        let lines =
+            (pixels.start / width..pixels.end / width).map(|line| (line / height, line % height));
+        let row =
+            |(image, top)| (0..width).step_by(side).map(move |left| Tile { image, top, left });
+        lines.filter(|(_, top)| top % side == 0).flat_map(row).collect()
+    }
+}
+
+/// Where a tile begins in the output.
+#[derive(Clone, Copy)]
+struct Tile {
+    image: usize,
+    top: usize,
+    left: usize,
+}
+
+struct Spanning<const SPAN: usize, Stage>(Stage);
+
+/// Fills `patches`: for each point, `stride` apart, a matrix of tiles by channels.
+struct Evaluate<'a> {
+    geometry: &'a Geometry,
+    x: &'a [f32],
+    channels: usize,
+    tiles: &'a [Tile],
+    patches: &'a mut [f32],
+    stride: usize,
+}
+
+impl<const SPAN: usize> Vectorized for Spanning<SPAN, Evaluate<'_>> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Evaluate { geometry, x, channels, tiles, patches, stride } = self.0;
+        let [height, width] = geometry.input;
+        assert!(tiles.len() * channels <= stride && patches.len() == SPAN * SPAN * stride);
+        for (index, tile) in tiles.iter().enumerate() {
+            let image = &x[tile.image * height * width * channels..][..height * width * channels];
+            let (top, left) = (geometry.cell(0, tile.top, 0), geometry.cell(1, tile.left, 0));
+            for channel in (0..channels).step_by(S::LANES) {
+                let lanes = S::LANES.min(channels - channel);
+                let mut rows = [[s.splat(0.0); SPAN]; SPAN];
+                for row in 0..SPAN {
+                    let (y, mut cells) = ((top + row as isize) as usize, [s.splat(0.0); SPAN]);
+                    for column in 0..SPAN {
+                        let x = (left + column as isize) as usize;
+                        if y < height && x < width {
+                            // SAFETY: the pixel is in the image, and has these channels.
+                            cells[column] = unsafe {
+                                s.load_first(
+                                    image.as_ptr().add((y * width + x) * channels + channel),
+                                    lanes,
+                                )
+                            };
+                        }
+                    }
+                    rows[row] = evaluate(s, cells);
+                }
+                for column in 0..SPAN {
+                    let values = evaluate(s, column_of(&rows, column));
+                    for row in 0..SPAN {
+                        let at = (row * SPAN + column) * stride + index * channels + channel;
+                        // SAFETY: the assertion above shows that the point's matrix has this tile.
+                        unsafe { s.store_first(patches.as_mut_ptr().add(at), lanes, values[row]) };
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Writes the tiles from `products`, which are laid out as the patches are.
+struct ReadOff<'a, 'b> {
+    geometry: &'a Geometry,
+    tiles: &'a [Tile],
+    products: &'a [f32],
+    stride: usize,
+    finish: Finish<'a>,
+    out: &'a mut Block<'b>,
+}
+
+impl<const SPAN: usize> Vectorized for Spanning<SPAN, ReadOff<'_, '_>> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let ReadOff { geometry, tiles, products, stride, finish, out } = self.0;
+        let ([height, width], channels, pixel_stride) =
+            (geometry.output, out.columns().len(), out.stride());
+        let finish = finish.within(out);
+        assert!(tiles.len() * channels <= stride && products.len() == SPAN * SPAN * stride);
+        for (index, tile) in tiles.iter().enumerate() {
+            let (high, wide) =
+                ((SPAN - 2).min(height - tile.top), (SPAN - 2).min(width - tile.left));
+            let corner = (tile.image * height + tile.top) * width + tile.left;
+            assert!(
+                out.rows().start <= corner && corner + (high - 1) * width + wide <= out.rows().end
+            );
+            for channel in (0..channels).step_by(S::LANES) {
+                let lanes = S::LANES.min(channels - channel);
+                let bias = match finish.bias {
+                    Some(bias) => s.read(&bias[channel..]),
+                    None => s.splat(0.0),
+                };
+                // SAFETY: the two assertions show that the products have this tile and that its
+                // pixels are in the block, to which the residual has been cut.
+                unsafe {
+                    let mut columns = [[bias; SPAN]; SPAN];
+                    for column in 0..SPAN {
+                        let mut values = [bias; SPAN];
+                        for row in 0..SPAN {
+                            let at = (row * SPAN + column) * stride + index * channels + channel;
+                            values[row] = s.load_first(products.as_ptr().add(at), lanes);
+                        }
+                        columns[column] = read_off(s, values);
+                    }
+                    for row in 0..high {
+                        let mut sums = read_off(s, column_of(&columns, row));
+                        let at = (corner + row * width - out.rows().start) * pixel_stride + channel;
+                        for column in 0..SPAN - 2 {
+                            sums[column] = s.add(sums[column], bias);
+                            if let Some(residual) = finish.residual.filter(|_| column < wide) {
+                                let residual = s.load_first(
+                                    residual.as_ptr().add(at + column * pixel_stride),
+                                    lanes,
+                                );
+                                sums[column] = s.add(sums[column], residual);
+                            }
+                        }
+                        finish.activation.apply(s, &mut sums[..SPAN - 2]);
+                        for column in 0..SPAN - 2 {
+                            if column < wide {
+                                s.store_first(
+                                    out.as_mut_ptr().add(at + column * pixel_stride),
+                                    lanes,
+                                    sums[column],
+                                );
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn column_of<T: Copy, const SPAN: usize>(rows: &[[T; SPAN]; SPAN], column: usize) -> [T; SPAN] {
+    let mut cells = rows[0];
+    for row in 0..SPAN {
+        cells[row] = rows[row][column];
+    }
+    cells
+}
+
+/// For each point, the cells weighted by the polynomial that is 0 at all the other points.
+#[inline(always)]
+fn evaluate<S: Simd, const SPAN: usize>(s: S, cells: [S::Vector; SPAN]) -> [S::Vector; SPAN] {
+    let (d, mut values) = (&cells[..], cells);
+    if SPAN == 4 {
+        values.copy_from_slice(&[
+            s.sub(d[2], d[0]),
+            s.add(d[2], d[1]),
+            s.sub(d[2], d[1]),
+            s.sub(d[3], d[1]),
+        ]);
+        return values;
+    }
+    let (product, sum) = (s.splat(NEAR * NEAR * FAR * FAR), s.splat(-(NEAR * NEAR + FAR * FAR)));
+    for (point, first) in [(0, 0), (SPAN - 1, 1)] {
+        values[point] = s.mul_add(product, d[first], s.mul_add(sum, d[first + 2], d[first + 4]));
+    }
+    for (point, own, other) in [(1, NEAR, FAR), (3, FAR, NEAR)] {
+        let square = s.splat(-other * other);
+        let (even, odd) = (s.mul_add(square, d[2], d[4]), s.mul_add(square, d[1], d[3]));
+        (values[point], values[point + 1]) =
+            (s.mul_add(s.splat(own), odd, even), s.mul_add(s.splat(-own), odd, even));
+    }
+    values
+}
+
+/// Output `i` is the sum of the products, each times its point to the power `i`. The last two
+/// entries of the result mean nothing.
+#[inline(always)]
+fn read_off<S: Simd, const SPAN: usize>(s: S, products: [S::Vector; SPAN]) -> [S::Vector; SPAN] {
+    let (m, mut sums) = (&products[..], products);
+    let (near_even, near_odd) = (s.add(m[1], m[2]), s.sub(m[1], m[2]));
+    if SPAN == 4 {
+        (sums[0], sums[1]) = (s.add(m[0], near_even), s.add(near_odd, m[3]));
+        return sums;
+    }
+    let (far_even, far_odd) = (s.add(m[3], m[4]), s.sub(m[3], m[4]));
+    sums[0] = s.add(m[0], s.add(near_even, far_even));
+    sums[1] = s.mul_add(s.splat(NEAR), near_odd, s.mul(s.splat(FAR), far_odd));
+    sums[2] = s.mul_add(s.splat(NEAR * NEAR), near_even, s.mul(s.splat(FAR * FAR), far_even));
+    sums[3] = s.mul_add(
+        s.splat(NEAR * NEAR * NEAR),
+        near_odd,
+        s.mul_add(s.splat(FAR * FAR * FAR), far_odd, m[5]),
+    );
+    sums
+}
