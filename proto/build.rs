@@ -1,11 +1,42 @@
 //! Generates the Rust code with protox, so that building needs no `protoc`.
 
+use std::path::PathBuf;
+use std::{env, fs};
+
+use prost::Message;
+
+/// The messages that HTTP sends too, as JSON with the same field names.
+const ALSO_JSON: [&str; 11] = [
+    "InferStatistics",
+    "ModelConfig",
+    "ModelDynamicBatching",
+    "ModelInput",
+    "ModelMetadataResponse",
+    "ModelOutput",
+    "ModelStatistics",
+    "ModelStatisticsResponse",
+    "RepositoryIndexResponse",
+    "ServerMetadataResponse",
+    "StatisticDuration",
+];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=inference.proto");
+    println!("cargo::rerun-if-changed=model_config.proto");
     let descriptors = protox::compile(["inference.proto"], ["."])?;
-    tonic_prost_build::configure()
-        // `Bytes` shares the transport's buffer, where `Vec<u8>` would copy every tensor.
-        .bytes(".")
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
+
+    // `Bytes` shares the transport's buffer, where `Vec<u8>` would copy every tensor.
+    let mut generator = tonic_prost_build::configure().bytes(".");
+    for message in ALSO_JSON {
+        let path = format!(".inference.{message}");
+        generator = generator.message_attribute(path, "#[derive(serde::Serialize)]");
+    }
+    generator
+        .field_attribute("data_type", r#"#[serde(serialize_with = "crate::data_type_name")]"#)
+        .field_attribute("dynamic_batching", r#"#[serde(skip_serializing_if = "Option::is_none")]"#)
+        .field_attribute("properties", "#[serde(skip)]")
         .compile_fds(descriptors)?;
     Ok(())
 }

@@ -4,3 +4,11 @@
 #![allow(missing_docs, reason = "the generator leaves its modules undocumented")]
 
 tonic::include_proto!("inference");
+
+/// The `.proto` files as an encoded `FileDescriptorSet`, which is what reflection serves.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// JSON names an enum's value, where prost keeps its number.
+fn data_type_name<S: serde::Serializer>(number: &i32, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(DataType::try_from(*number).unwrap_or_default().as_str_name())
+}

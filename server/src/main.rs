@@ -3,14 +3,18 @@
 
 mod commands;
 mod element;
+mod host;
 mod protocol;
 mod samples;
 mod service;
+mod text;
+mod transport;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::{bench, inspect, run, serve};
 
@@ -18,25 +22,29 @@ use crate::commands::{bench, inspect, run, serve};
 #[derive(Parser)]
 #[command(name = "sampan", version, max_term_width = 100)]
 enum Command {
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     Run(run::Args),
     Bench(bench::Args),
     Inspect(inspect::Args),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
-        Command::Serve(args) => serve::main(&args),
-        Command::Run(args) => run::main(&args),
-        Command::Bench(args) => bench::main(&args),
-        Command::Inspect(args) => inspect::main(&args),
-    };
-    match outcome {
+    match dispatch() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // `eprintln!` would panic on a closed pipe.
             let _ = writeln!(io::stderr(), "error: {error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+fn dispatch() -> Result<()> {
+    let matches = serve::parse_with_settings(Command::command())?;
+    match Command::from_arg_matches(&matches)? {
+        Command::Serve(args) => serve::main(&args),
+        Command::Run(args) => run::main(&args),
+        Command::Bench(args) => bench::main(&args),
+        Command::Inspect(args) => inspect::main(&args),
     }
 }

@@ -1,20 +1,20 @@
 //! The Open Inference Protocol: what its two transports share, and a codec for each.
 
+mod activity;
+mod describe;
+mod exchange;
 pub mod grpc;
 pub mod http;
 
 use bytes::Bytes;
-use sampan_engine::{DType, Tensor, TensorSpec};
+use sampan_engine::{DType, Tensor};
 
-use crate::service::{Result, refuse};
+pub use self::activity::{Activity, Busy};
+pub use self::exchange::{Exchange, LimitedBody};
+use crate::service::{Output, Result, refuse};
 
-const SERVER_NAME: &str = "sampan";
-const SERVER_VERSION: &str = env!("CARGO_PKG_VERSION");
-const EXTENSIONS: [&str; 1] = ["binary_tensor_data"];
-const PLATFORM: &str = "paddle";
-
-/// The largest HTTP body or gRPC message that a request may have.
-const MAX_REQUEST_BYTES: usize = 256 << 20;
+/// Copying more bytes than this would hold up a network thread.
+const LIGHT_BINARY: usize = 1 << 20;
 
 const DATATYPES: [(DType, &str); 12] = [
     (DType::Bool, "BOOL"),
@@ -50,26 +50,51 @@ fn parse_shape(sizes: &[i64]) -> Result<Vec<usize>> {
     }
 }
 
-/// A model's shape as metadata gives it, with -1 for a free dimension.
-fn declared_shape(spec: &TensorSpec) -> Vec<i64> {
-    spec.shape.iter().map(|size| size.map_or(-1, |size| size as i64)).collect()
-}
-
 /// Unknown parameters are ignored, as clients expect, except those that change what the request
-/// means.
-fn refuse_unsupported<'a>(parameters: impl IntoIterator<Item = &'a String>) -> Result<()> {
-    for name in parameters {
-        match name.as_str() {
-            "classification" => {
-                refuse!("the classification parameter is not supported; ask for the whole output")
-            }
-            "shared_memory_region" | "shared_memory_offset" | "shared_memory_byte_size" => {
-                refuse!("shared memory is not supported; send and receive tensors in the message")
-            }
-            _ => {}
-        }
+/// means: the ones that name a `shared_memory_region` or a `sequence_id`.
+fn refuse_unsupported(shared_memory: bool, sequence: bool) -> Result<()> {
+    if shared_memory {
+        refuse!("shared memory is not supported; send and receive tensors in the message");
+    }
+    if sequence {
+        refuse!("sequences are not supported; no state is kept from one request to the next");
     }
     Ok(())
+}
+
+fn refuse_load_parameters(any: bool) -> Result<()> {
+    if any {
+        refuse!("a load request cannot bring files or a configuration; put them in the repository");
+    }
+    Ok(())
+}
+
+impl Output {
+    fn datatype(&self) -> &'static str {
+        match self {
+            Self::Numbers(tensor) => datatype_name(tensor.dtype()),
+            Self::Strings { .. } => "BYTES",
+        }
+    }
+
+    fn shape(&self) -> &[usize] {
+        match self {
+            Self::Numbers(tensor) => tensor.shape(),
+            Self::Strings { shape, .. } => shape,
+        }
+    }
+
+    /// The binary form, in which each string follows its length.
+    fn to_bytes(&self) -> Bytes {
+        match self {
+            Self::Numbers(tensor) => share_bytes(tensor.clone()),
+            Self::Strings { elements, .. } => {
+                let framed =
+                    |text: &String| [&(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
+                elements.iter().flat_map(framed).collect()
+            }
+        }
+    }
 }
 
 /// A tensor's elements as the transports send them, without a copy.

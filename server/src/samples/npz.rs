@@ -177,6 +177,7 @@ mod tests {
             ("<f4", "(3,)", "do not fill shape [3]"),
             ("<f4", "(1,)", "4 bytes more"),
             ("<f4", "(4611686018427387904,)", "does not fit in memory"),
+            ("<f4", "(4294967296, 4294967296)", "does not fit in memory"),
             ("<c8", "(1,)", "dtype is <c8"),
         ] {
             let error = npy(descr, "False", shape, &[0; 8]).unwrap_err().to_string();

@@ -1,6 +1,6 @@
 //! Why a request failed, and how each transport says so.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use axum::http::StatusCode;
 use tonic::Code;
@@ -12,8 +12,16 @@ pub enum ErrorKind {
     Invalid,
     NotFound,
     TooLarge,
-    /// The system refused the memory for a request that is otherwise sound.
+    Unauthenticated,
+    /// The server's settings rule it out.
+    Forbidden,
+    /// The client took too long to send it.
+    TooSlow,
+    /// A queue or a share of memory is full. The same request may succeed later.
     Exhausted,
+    /// The model is loading, or the server is stopping or has no room for the connection.
+    Unavailable,
+    DeadlineExceeded,
     Internal,
 }
 
@@ -23,6 +31,11 @@ impl ErrorKind {
             Self::Invalid => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
             Self::NotFound => (StatusCode::NOT_FOUND, Code::NotFound),
             Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
+            Self::Unauthenticated => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
+            Self::Forbidden => (StatusCode::FORBIDDEN, Code::PermissionDenied),
+            Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded),
+            Self::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
+            Self::DeadlineExceeded => (StatusCode::GATEWAY_TIMEOUT, Code::DeadlineExceeded),
             Self::Exhausted => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted),
             Self::Internal => (StatusCode::INTERNAL_SERVER_ERROR, Code::Internal),
         }
@@ -30,7 +43,7 @@ impl ErrorKind {
 }
 
 /// A failed request. The message goes to the client.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
@@ -53,20 +66,42 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    pub fn internal(message: impl Display) -> Self {
+        Self::new(ErrorKind::Internal, message)
+    }
+
+    pub fn deadline_exceeded() -> Self {
+        let message = "the request's deadline passed: its own timeout, or else --request-timeout";
+        Self::new(ErrorKind::DeadlineExceeded, message)
+    }
+
     /// Names the input that the error is about.
     pub fn in_input(self, name: &str) -> Self {
         Self::new(self.kind, format_args!("input {name:?}: {}", self.message))
     }
 }
 
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
 impl From<sampan_engine::Error> for Error {
     fn from(error: sampan_engine::Error) -> Self {
-        let kind = match error {
-            sampan_engine::Error::InvalidInput(_) => ErrorKind::Invalid,
-            sampan_engine::Error::ResourceExhausted(_) => ErrorKind::Exhausted,
-            _ => ErrorKind::Internal,
-        };
-        Self::new(kind, error)
+        use sampan_engine::Error::*;
+
+        let over = |kind| Self::new(kind, format_args!("{error} (--memory-limit)"));
+        match error {
+            InvalidInput(_) => Self::invalid(error),
+            OverMemoryLimit { .. } => over(ErrorKind::TooLarge),
+            MemoryBusy { .. } => over(ErrorKind::Exhausted),
+            ResourceExhausted(_) => Self::new(ErrorKind::Exhausted, error),
+            DeadlineExceeded | Cancelled => Self::deadline_exceeded(),
+            _ => Self::internal(error),
+        }
     }
 }
 

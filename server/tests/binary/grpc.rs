@@ -1,26 +1,15 @@
-use sampan_proto::model_infer_request::{InferInputTensor, InferRequestedOutputTensor};
+use futures_util::{StreamExt, stream};
+use rustix::process::Signal;
+use sampan_proto::model_infer_request::InferRequestedOutputTensor;
 use sampan_proto::*;
 use tonic::Code;
+use tonic::codec::CompressionEncoding;
+use tonic::transport::Endpoint;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
 
-use crate::support::*;
-
-/// The seven, as raw contents, after `change`.
-fn request(change: impl FnOnce(&mut ModelInferRequest)) -> ModelInferRequest {
-    let image = InferInputTensor {
-        name: "image".into(),
-        datatype: "FP32".into(),
-        shape: vec![1, 1, 8, 8],
-        ..Default::default()
-    };
-    let mut request = ModelInferRequest {
-        model_name: "digits".into(),
-        inputs: vec![image],
-        raw_input_contents: vec![le_bytes(&seven()).into()],
-        ..Default::default()
-    };
-    change(&mut request);
-    request
-}
+use crate::support::{grpc_request as request, *};
 
 fn output(name: &str) -> InferRequestedOutputTensor {
     InferRequestedOutputTensor { name: name.into(), ..Default::default() }
@@ -100,7 +89,7 @@ async fn bad_requests_are_explained_and_the_server_goes_on() {
     for (bad, code, expected) in [
         (request(|r| r.model_name = "letters".into()), not_found, "letters"),
         (request(|r| r.model_name = "七".repeat(100_000)), not_found, "七..."),
-        (request(|r| r.model_version = "2".into()), not_found, "version 1"),
+        (request(|r| r.model_version = "2".into()), not_found, "versions [1]"),
         (request(|r| r.inputs[0].name = "picture".into()), invalid, "image"),
         (request(|r| r.inputs[0].datatype = "INT32".into()), invalid, "float32"),
         (request(|r| r.inputs[0].shape = vec![8, 8]), invalid, "[8, 8]"),
@@ -118,4 +107,37 @@ async fn bad_requests_are_explained_and_the_server_goes_on() {
     }
     let refused = ["protocol=\"grpc\"", "outcome=\"invalid\""];
     assert_eq!(server.metric("sampan_requests_total", &refused), 9.0);
+}
+
+#[tokio::test]
+async fn a_stream_answers_in_order_outlives_a_failure_and_ends_with_the_server() {
+    let server = Server::start(&[]);
+    let mut client = server.grpc_client().await.send_compressed(CompressionEncoding::Gzip);
+    let numbered = |number: usize| {
+        request(|r| (r.id, r.inputs[0].shape[0]) = (number.to_string(), (number != 3).into()))
+    };
+    let requests = stream::iter((0..100).map(numbered)).chain(stream::pending());
+    let mut replies = client.model_stream_infer(requests).await.unwrap().into_inner();
+    for number in 0..100 {
+        let reply = replies.message().await.unwrap().unwrap();
+        assert_eq!(reply.error_message.is_empty(), number != 3, "{}", reply.error_message);
+        assert_eq!(reply.infer_response.unwrap().id, number.to_string());
+    }
+    server.signal(Signal::TERM);
+    assert_eq!(replies.message().await.unwrap_err().code(), Code::Unavailable);
+}
+
+#[tokio::test]
+async fn the_health_service_follows_readiness() {
+    let server = Server::start(&["--drain-delay", "1h"]);
+    let channel = Endpoint::from_shared(format!("http://{}", server.grpc)).unwrap().connect_lazy();
+    let (mut health, whole) = (HealthClient::new(channel), HealthCheckRequest::default);
+    let other = HealthCheckRequest { service: "other".into() };
+    assert_eq!(health.check(other).await.unwrap_err().code(), Code::NotFound);
+
+    let mut changes = health.watch(whole()).await.unwrap().into_inner();
+    assert_eq!(changes.message().await.unwrap().unwrap().status(), ServingStatus::Serving);
+    server.signal(Signal::TERM);
+    assert_eq!(changes.message().await.unwrap().unwrap().status(), ServingStatus::NotServing);
+    assert_eq!(health.check(whole()).await.unwrap().get_ref().status(), ServingStatus::NotServing);
 }

@@ -1,7 +1,3 @@
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::thread;
-
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -31,7 +27,10 @@ fn health_and_metadata() {
     let about = json!({
         "name": "sampan",
         "version": env!("CARGO_PKG_VERSION"),
-        "extensions": ["binary_tensor_data"],
+        "extensions": [
+            "binary_tensor_data", "classification", "model_configuration", "model_repository",
+            "statistics",
+        ],
     });
     assert_eq!(server.get("/v2").json(), about);
 
@@ -96,22 +95,6 @@ fn binary_tensors_carry_the_same_bits_as_json() {
 }
 
 #[test]
-fn concurrent_clients_each_get_their_own_answer() {
-    let server = Server::start(&["--threads", "2", "--cache-capacity", "3"]);
-    let infer = |side: usize| {
-        let ink = (0..side * side).map(|pixel| pixel * side % 17).collect();
-        let request = json!({"inputs": [json_input("image", "FP32", &[1, 1, side, side], ink)]});
-        server.post(DEMO_INFER, &request).json()
-    };
-    let alone = Vec::from_iter((8..16).map(|side| (side, infer(side))));
-    thread::scope(|scope| {
-        for (side, expected) in &alone {
-            scope.spawn(|| (0..4).for_each(|_| assert_eq!(infer(*side), *expected)));
-        }
-    });
-}
-
-#[test]
 fn bad_tensors_are_named_and_the_server_goes_on() {
     let server = Server::start(&[]);
     let image = demo_request()["inputs"][0].take();
@@ -132,10 +115,7 @@ fn bad_tensors_are_named_and_the_server_goes_on() {
         (with_field("parameters", json!({"shared_memory_region": "r"})), &["shared memory"]),
         (with_outputs(json!([{"name": "z"}])), &["\"z\"", "probabilities"]),
         (with_outputs(json!([{"name": "digit"}, {"name": "digit"}])), &["digit", "twice"]),
-        (
-            with_outputs(json!([{"name": "digit", "parameters": {"classification": 1}}])),
-            &["classification"],
-        ),
+        (json!({"inputs": [image], "parameters": {"sequence_id": 7}}), &["sequences"]),
     ] {
         assert_mentions(&server.post(DEMO_INFER, &request).error(400), expected);
         assert_reads_the_seven(&server);
@@ -170,6 +150,7 @@ fn bad_bodies_are_explained() {
         ("Inference-Header-Content-Length", "abc"),
         ("Inference-Header-Content-Length", "99999"),
         ("Content-Encoding", "gzip"),
+        ("Content-Encoding", "br"),
     ] {
         let reply = server.post_bytes(DEMO_INFER, &[header], good.as_bytes());
         assert_mentions(&reply.error(400), &[name]);
@@ -194,16 +175,63 @@ fn unknown_models_versions_and_routes_get_json_errors() {
 }
 
 #[test]
-fn a_large_body_is_read_and_one_over_the_limit_is_not() {
-    let server = Server::start(&[]);
-    let padded = demo_request().to_string() + &" ".repeat(8 << 20);
-    let reply = server.post_bytes(DEMO_INFER, &[], padded.as_bytes()).json();
-    assert_eq!(reply["outputs"][0]["data"], json!([7]));
+fn half_floats_and_what_is_not_a_number_travel_as_json() {
+    let server = Server::start(&[PROTOCOL_MODELS]);
+    let floats = json!([0.5, -65504.0, "NaN", "Infinity", "-Infinity"]);
+    let inputs = ["fp16", "fp32", "fp64", "bool", "int8", "uint8", "int32", "int64"].map(|name| {
+        let (size, data) =
+            if name.starts_with("fp") { (5, floats.clone()) } else { (0, json!([])) };
+        json_input(name, &name.to_uppercase(), &[1, size], data)
+    });
+    let reply = server.post("/v2/models/echo/infer", &json!({"inputs": inputs})).json();
+    for output in &reply["outputs"].as_array().unwrap()[..3] {
+        assert_eq!(output["data"], floats, "{}", output["name"]);
+    }
+}
 
-    let mut connection = TcpStream::connect(&server.http).unwrap();
-    let length = (256 << 20) + 1;
-    write!(connection, "POST {DEMO_INFER} HTTP/1.1\r\nContent-Length: {length}\r\n\r\n").unwrap();
-    let mut reply = String::new();
-    connection.read_to_string(&mut reply).unwrap();
-    assert_mentions(&reply, &["HTTP/1.1 413", "256.0 MiB"]);
+#[test]
+fn the_first_protocol_of_kserve_takes_rows_or_objects() {
+    let server = Server::start(&[PROTOCOL_MODELS]);
+    assert_eq!(server.get("/v1/models").json(), json!({"models": ["affine", "echo"]}));
+    assert_eq!(server.get("/v1/models/affine").json(), json!({"name": "affine", "ready": true}));
+    let predict = |model: &str, instances: Value| {
+        server.post(&format!("/v1/models/{model}:predict"), &json!({"instances": instances}))
+    };
+    let expected = json!({"predictions": [[3.0, 5.0, 7.0, 9.0], [1.0, 1.0, 1.0, 2.0]]});
+    assert_eq!(predict("affine", json!([[1, 2, 3, 4], [0, 0, 0, 0.5]])).json(), expected);
+    assert_eq!(
+        predict("affine", json!([{"x": [1, 2, 3, 4]}, {"x": [0, 0, 0, 0.5]}])).json(),
+        expected
+    );
+
+    for (model, instances, expected) in [
+        ("affine", json!([[1, 2, 3, 4], [1, 2, 3]]), "3 items where the shape has 4"),
+        ("affine", json!([1, 2, 3, 4]), "must be float32 [?, 4]"),
+        ("affine", json!([{"x": [1, 2, 3, 4]}, {"y": [1, 2, 3, 4]}]), "instance 1"),
+        ("affine", json!(7), "must be an array"),
+        ("echo", json!([[1]]), "must be an object"),
+    ] {
+        assert_mentions(&predict(model, instances).error(400), &[expected]);
+    }
+    assert_mentions(&predict("letters", json!([])).error(404), &["affine"]);
+}
+
+#[test]
+fn configuration_and_statistics_are_given_as_triton_gives_them() {
+    let server = Server::start(&[PROTOCOL_MODELS]);
+    let tensor = |name| json!([{"name": name, "data_type": "TYPE_FP32", "dims": [-1, 4]}]);
+    let config = json!({
+        "name": "affine", "platform": "paddle", "max_batch_size": 0,
+        "input": tensor("x"), "output": tensor("y"),
+    });
+    assert_eq!(server.get("/v2/models/affine/config").json(), config);
+
+    let x = json_input("x", "FP32", &[1, 4], json!([1, 2, 3, 4]));
+    server.post("/v2/models/affine/infer", &json!({"inputs": [x]})).json();
+    server.post("/v2/models/affine/infer", &json!({"inputs": []})).error(400);
+    let affine = server.get("/v2/models/stats").json()["model_stats"][0].take();
+    assert_eq!([&affine["inference_count"], &affine["execution_count"]], [1, 1]);
+    for stage in ["success", "fail", "queue", "compute_input", "compute_infer", "compute_output"] {
+        assert_eq!(affine["inference_stats"][stage]["count"], 1, "{stage}");
+    }
 }

@@ -1,34 +1,52 @@
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fs, thread};
 
+use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
 /// A connection whose request the server has accepted, and whose body it is waiting for.
-fn begin_request(server: &Server, body: &str) -> TcpStream {
-    let mut connection = TcpStream::connect(&server.http).unwrap();
+fn begin_request(server: &Server, body: &str) -> Connection {
     let headers = format!("Content-Length: {}\r\nExpect: 100-continue", body.len());
-    write!(connection, "POST {DEMO_INFER} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
-    let mut interim = [0; 25];
-    connection.read_exact(&mut interim).unwrap();
-    assert_eq!(&interim, b"HTTP/1.1 100 Continue\r\n\r\n");
+    let mut connection = server.begin_post(DEMO_INFER, &headers);
+    assert_mentions(&connection.reply(), &["HTTP/1.1 100"]);
     connection
+}
+
+#[test]
+fn probes_are_answered_while_models_load() {
+    // Loading waits at this pipe until the test writes to it.
+    let root = tempfile::tempdir().unwrap();
+    let config = copy_demo(root.path().join("digits")).join("config.toml");
+    mkfifoat(CWD, &config, Mode::RWXU).unwrap();
+    let server = Server::launch(sampan().arg("serve").arg(root.path()), "listening");
+
+    eventually(|| server.listing("digits", "1").is_some_and(|(state, _)| state == "LOADING"));
+    assert_eq!(server.get("/v2/health/live").status, 200);
+    assert_eq!(server.get("/v2/health/ready").status, 503);
+    assert_mentions(&server.post(DEMO_INFER, &demo_request()).error(503), &["loading"]);
+    fs::write(config, "").unwrap();
+    server.log_until(&["ready"]);
+    assert_eq!(server.get("/v2/health/ready").status, 200);
 }
 
 #[test]
 fn a_signal_lets_a_request_finish_and_exits_cleanly() {
     for signal in [Signal::INT, Signal::TERM] {
-        let mut server = Server::start(&[]);
+        let server = Server::start(&[]);
         let body = demo_request().to_string();
         let mut connection = begin_request(&server, &body);
 
         server.signal(signal);
-        assert_mentions(&server.next_log_line(), &["stopping"]);
-        connection.write_all(body.as_bytes()).unwrap();
-        let mut reply = String::new();
-        connection.read_to_string(&mut reply).unwrap();
-        assert_mentions(&reply, &["HTTP/1.1 200", "\"data\":[7]"]);
+        server.log_until(&["stopping"]);
+        eventually(|| TcpStream::connect(&server.http).is_err());
+        connection.0.write_all(body.as_bytes()).unwrap();
+        assert_mentions(&connection.reply(), &["HTTP/1.1 200", "\"data\":[7]"]);
 
         let (status, log) = server.wait();
         assert_eq!((status.code(), log.as_str()), (Some(0), ""));
@@ -36,15 +54,73 @@ fn a_signal_lets_a_request_finish_and_exits_cleanly() {
 }
 
 #[test]
+fn sigterm_under_load_loses_no_request() {
+    let server = Server::start(&["--drain-delay", "1h"]);
+    let answered = || server.metric("sampan_requests_total", &["http", "success"]);
+    let out_of_rotation = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| {
+                while !out_of_rotation.load(Relaxed) {
+                    assert_serves(&server, "digits", "1");
+                }
+            });
+        }
+        let _stop_clients = SetOnDrop(&out_of_rotation);
+        eventually(|| answered() > 50.0);
+        server.signal(Signal::TERM);
+        server.log_until(&["stopping"]);
+        assert_eq!(server.get("/v2/health/ready").status, 503);
+        assert_eq!(server.get("/v2/health/live").status, 200);
+        let at_the_signal = answered();
+        eventually(|| answered() > at_the_signal + 100.0);
+    });
+
+    // A second signal ends the delay. What was accepted by then is still answered.
+    let body = demo_request().to_string();
+    let mut accepted = Vec::from_iter((0..32).map(|_| begin_request(&server, &body)));
+    server.signal(Signal::TERM);
+    eventually(|| TcpStream::connect(&server.http).is_err());
+    accepted.iter_mut().for_each(|connection| connection.0.write_all(body.as_bytes()).unwrap());
+    for mut connection in accepted {
+        assert_mentions(&connection.reply(), &["HTTP/1.1 200", "\"data\":[7]"]);
+    }
+    assert_eq!(server.wait().0.code(), Some(0));
+}
+
+#[test]
 fn a_second_signal_does_not_wait_for_a_stalled_client() {
-    let mut server = Server::start(&[]);
+    let server = Server::start(&[]);
     let _stalled = begin_request(&server, "never sent");
     server.signal(Signal::INT);
-    assert_mentions(&server.next_log_line(), &["stopping"]);
+    server.log_until(&["stopping"]);
     server.signal(Signal::INT);
     let (status, log) = server.wait();
     assert_eq!(status.code(), Some(0));
     assert_mentions(&log, &["still open"]);
+}
+
+#[test]
+fn a_slow_request_is_logged_with_its_ids_shapes_and_times() {
+    let forged = "a\n2030-01-01T00:00:00Z ERROR \"forged\"";
+    let [text, json] = ["text", "json"].map(|format| {
+        let server = Server::start(&["--slow-request", "0s", "--log-format", format]);
+        let mut request = demo_request();
+        request["id"] = json!(forged);
+        let body = request.to_string();
+        let reply = server.post_bytes(DEMO_INFER, &[("X-Request-Id", "r-17")], body.as_bytes());
+        assert_eq!(reply.headers["x-request-id"], "r-17");
+        server.log_until(&["slow request"])
+    });
+    assert_mentions(&text, &[&format!("id={forged:?}"), "request_id=\"r-17\"", "compute_ms="]);
+
+    let line: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!([&line["request_id"], &line["id"]], ["r-17", forged]);
+    assert_eq!([&line["model"], &line["shapes"]], ["digits", "image: [1, 1, 8, 8]"]);
+    assert!(
+        ["queue_ms", "planning_ms", "compute_ms"].iter().all(|key| line[key].is_f64()),
+        "{line}"
+    );
 }
 
 #[test]

@@ -1,9 +1,14 @@
 //! Tests of the real binary, as its users meet it.
 
+mod access;
 mod commands;
 mod grpc;
 mod http;
 mod lifecycle;
+mod limits;
 mod metrics;
 mod repository;
+mod scheduling;
+mod settings;
 mod support;
+mod swapping;

@@ -30,10 +30,13 @@ fn the_manual_lists_exactly_the_metrics_served() {
     let text = Server::start(&[]).get("/metrics").text();
     let served = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
     let manual = include_str!("../../../docs/metrics.md");
-    let documented = manual.lines().filter(|row| row.starts_with("| `sampan_")).map(|row| {
-        let mut cells = row.split('|').map(|cell| cell.trim_matches([' ', '`'])).skip(1);
-        (cells.next().unwrap(), cells.next().unwrap())
-    });
+    let documented = manual
+        .lines()
+        .filter(|row| row.starts_with("| `sampan_") || row.starts_with("| `process_"))
+        .map(|row| {
+            let mut cells = row.split('|').map(|cell| cell.trim_matches([' ', '`'])).skip(1);
+            (cells.next().unwrap(), cells.next().unwrap())
+        });
     assert_eq!(BTreeSet::from_iter(served), BTreeSet::from_iter(documented));
 }
 
@@ -98,7 +101,7 @@ fn a_hot_shape_stays_among_cold_ones() {
 
 #[test]
 fn with_no_limit_on_the_count_the_bytes_still_bound_the_cache() {
-    let roomy = Detector::start(&["--cache-capacity", "0"]);
+    let roomy = Detector::start(&["--cache-capacity", "0", "--memory-limit", "8GiB"]);
     let answers = SHAPES.map(|shape| roomy.infer(shape));
     assert_eq!(roomy.cache("plans"), 4.0);
     assert_eq!(roomy.cache("capacity_bytes"), f64::from(256 << 20));

@@ -1,32 +1,45 @@
 //! `ModelInfer`'s messages, with raw or typed contents.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::mem::take;
+use std::time::Duration;
 
-use sampan_engine::{DType, Element, Tensor};
+use sampan_engine::{DType, Element, Tensor, TensorSpec};
+use sampan_proto::infer_parameter::ParameterChoice;
 use sampan_proto::model_infer_request::InferInputTensor;
 use sampan_proto::model_infer_response::InferOutputTensor;
-use sampan_proto::{InferTensorContents, ModelInferRequest, ModelInferResponse};
+use sampan_proto::{InferParameter, InferTensorContents, ModelInferRequest, ModelInferResponse};
 
 use crate::protocol::{
-    datatype_name, parse_datatype, parse_shape, refuse_unsupported, share_bytes,
+    LIGHT_BINARY, datatype_name, parse_datatype, parse_shape, refuse_unsupported,
 };
-use crate::service::{Call, Error, Request, Response, Result, refuse};
+use crate::service::{Call, Charge, Error, Request, Response, Result, Wanted, refuse};
+
+type Parameters = HashMap<String, InferParameter>;
 
 impl Call for ModelInferRequest {
-    const PROTOCOL: &'static str = "grpc";
-    /// The request's id.
-    type Context = String;
+    type Context = ();
     type Reply = ModelInferResponse;
 
-    fn decode(self) -> Result<(Request, String)> {
-        refuse_unsupported(self.parameters.keys())?;
+    fn is_heavy(&self) -> bool {
+        raw_bytes(self) > LIGHT_BINARY
+    }
+
+    fn decode(self, _: &[TensorSpec], charge: &mut Charge) -> Result<(Request, ())> {
+        check_supported(&self.parameters)?;
+        charge.grow(raw_bytes(&self))?;
         let (entries, inputs) = (self.raw_input_contents.len(), self.inputs.len());
         if entries != 0 && entries != inputs {
             refuse!("raw_input_contents has {entries} entries for {inputs} inputs");
         }
 
-        let mut request = Request { inputs: Vec::new(), outputs: Vec::new() };
+        let timeout = Duration::from_micros(count(&self.parameters, "timeout")?);
+        let mut request = Request {
+            id: Some(self.id).filter(|id| !id.is_empty()),
+            timeout: Some(timeout).filter(|timeout| !timeout.is_zero()),
+            ..Request::default()
+        };
         let mut raw = self.raw_input_contents.iter();
         for mut input in self.inputs {
             let name = take(&mut input.name);
@@ -35,35 +48,55 @@ impl Call for ModelInferRequest {
             request.inputs.push((name, tensor));
         }
         for output in self.outputs {
-            refuse_unsupported(output.parameters.keys())?;
-            request.outputs.push(output.name);
+            check_supported(&output.parameters)?;
+            let classes = count(&output.parameters, "classification")? as usize;
+            request.outputs.push(Wanted { name: output.name, classes });
         }
-        Ok((request, self.id))
+        Ok((request, ()))
     }
 
     /// Always with raw contents: they need no conversion, and tritonclient reads nothing else.
-    fn encode(id: String, response: Response) -> Result<ModelInferResponse> {
+    fn encode((): (), response: Response) -> Result<ModelInferResponse> {
         let mut reply = ModelInferResponse {
             model_name: response.model_name.into(),
             model_version: response.model_version.into(),
-            id,
+            id: response.id.unwrap_or_default(),
             ..Default::default()
         };
-        for (name, tensor) in response.outputs {
+        for (name, output) in response.outputs {
             reply.outputs.push(InferOutputTensor {
                 name: name.into(),
-                datatype: datatype_name(tensor.dtype()).into(),
-                shape: tensor.shape().iter().map(|&size| size as i64).collect(),
+                datatype: output.datatype().into(),
+                shape: output.shape().iter().map(|&size| size as i64).collect(),
                 ..Default::default()
             });
-            reply.raw_output_contents.push(share_bytes(tensor));
+            reply.raw_output_contents.push(output.to_bytes());
         }
         Ok(reply)
     }
 }
 
+fn raw_bytes(request: &ModelInferRequest) -> usize {
+    request.raw_input_contents.iter().map(|bytes| bytes.len()).sum()
+}
+
+/// A parameter that is a whole number, and 0 when it is left out.
+fn count(parameters: &Parameters, name: &str) -> Result<u64> {
+    match parameters.get(name).map(|parameter| &parameter.parameter_choice) {
+        None => Ok(0),
+        Some(&Some(ParameterChoice::Uint64Param(number))) => Ok(number),
+        Some(&Some(ParameterChoice::Int64Param(number @ 0..))) => Ok(number as u64),
+        Some(_) => refuse!("the parameter {name} must be an integer, and not negative"),
+    }
+}
+
+fn check_supported(parameters: &Parameters) -> Result<()> {
+    let sequence = !matches!(count(parameters, "sequence_id"), Ok(0));
+    refuse_unsupported(parameters.contains_key("shared_memory_region"), sequence)
+}
+
 fn decode_input(input: InferInputTensor, raw: Option<&[u8]>) -> Result<Tensor> {
-    refuse_unsupported(input.parameters.keys())?;
+    check_supported(&input.parameters)?;
     let (dtype, shape) = (parse_datatype(&input.datatype)?, parse_shape(&input.shape)?);
     let contents = input.contents.unwrap_or_default();
     match raw {
@@ -108,6 +141,7 @@ fn narrow<Wide: Copy + Display, T: Element + TryFrom<Wide>>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::service::Bodies;
 
     fn decode(
         datatype: &str,
@@ -124,7 +158,7 @@ mod tests {
         let raw_input_contents = raw.iter().map(|&bytes| bytes.into()).collect();
         let call =
             ModelInferRequest { inputs: vec![input], raw_input_contents, ..Default::default() };
-        Ok(call.decode()?.0.inputs.remove(0).1)
+        Ok(call.decode(&[], &mut Bodies::new(100).open())?.0.inputs.remove(0).1)
     }
 
     fn ints(values: &[i32]) -> InferTensorContents {

@@ -1,72 +1,91 @@
-//! The protocol over gRPC: methods, metadata and errors.
+//! The protocol over gRPC: methods and errors.
 
+mod health;
 mod infer;
+mod stream;
 
 use std::mem::take;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use sampan_engine::TensorSpec;
+use axum::Router;
+use prost::Message;
 use sampan_proto::grpc_inference_service_server::{
     GrpcInferenceService, GrpcInferenceServiceServer,
 };
-use sampan_proto::model_metadata_response::TensorMetadata;
-use sampan_proto::{
-    ModelInferRequest, ModelInferResponse, ModelMetadataRequest, ModelMetadataResponse,
-    ModelReadyRequest, ModelReadyResponse, ServerLiveRequest, ServerLiveResponse,
-    ServerMetadataRequest, ServerMetadataResponse, ServerReadyRequest, ServerReadyResponse,
-};
-use tokio::net::TcpListener;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
-use tonic::{Request, Response, Status};
+use sampan_proto::*;
+use tokio_util::sync::CancellationToken;
+use tonic::codec::CompressionEncoding;
+use tonic::service::Routes;
+use tonic::{Code, Request, Response, Status, Streaming};
+use tonic_health::pb::health_server::HealthServer;
 
-use super::{
-    EXTENSIONS, MAX_REQUEST_BYTES, PLATFORM, SERVER_NAME, SERVER_VERSION, datatype_name,
-    declared_shape,
-};
-use crate::service::{Error, Service};
+use self::health::Readiness;
+use super::{Exchange, describe, refuse_load_parameters};
+use crate::service::{Charge, Envelope, Error, Result, Service, refuse};
 
-/// Serves until `stop` completes and the requests in progress have been answered.
-pub async fn serve(
-    listener: TcpListener,
-    service: Arc<Service>,
-    stop: impl Future<Output = ()>,
-) -> anyhow::Result<()> {
-    let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
-    let inference = GrpcInferenceServiceServer::new(Inference(service))
-        .max_decoding_message_size(MAX_REQUEST_BYTES);
-    let server = Server::builder().add_service(inference);
-    Ok(server.serve_with_incoming_shutdown(connections, stop).await?)
+/// The methods that answer whoever asks.
+pub const PROBES: [&str; 4] = [
+    "/grpc.health.v1.Health/Check",
+    "/grpc.health.v1.Health/Watch",
+    "/inference.GRPCInferenceService/ServerLive",
+    "/inference.GRPCInferenceService/ServerReady",
+];
+
+/// Streams end when `stop` is cancelled, as they would otherwise hold up the shutdown.
+pub fn router(service: &Arc<Service>, stop: &CancellationToken) -> anyhow::Result<Router> {
+    // Replies are not compressed: clients offer to unpack them whether they want that or not.
+    let inference = Inference { service: service.clone(), stop: stop.clone() };
+    let inference = GrpcInferenceServiceServer::new(inference)
+        .accept_compressed(CompressionEncoding::Gzip)
+        .accept_compressed(CompressionEncoding::Deflate)
+        .max_decoding_message_size(service.limits.max_body_size);
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let routes = Routes::new(inference)
+        .add_service(HealthServer::new(Readiness { service: service.clone(), stop: stop.clone() }))
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    Ok(routes.prepare().into_axum_router())
 }
 
-struct Inference(Arc<Service>);
+/// Whether tonic refused a message for its size, before or after unpacking it.
+pub fn is_over_size_limit(status: &Status) -> bool {
+    status.code() == Code::OutOfRange || status.message().starts_with("Error decompressing: size")
+}
+
+struct Inference {
+    service: Arc<Service>,
+    stop: CancellationToken,
+}
 
 type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl GrpcInferenceService for Inference {
+    type ModelStreamInferStream = stream::Replies;
+
     async fn server_live(&self, _: Request<ServerLiveRequest>) -> Reply<ServerLiveResponse> {
-        Ok(Response::new(ServerLiveResponse { live: true }))
+        Ok(ServerLiveResponse { live: self.service.is_live() }.into())
     }
 
     async fn server_ready(&self, _: Request<ServerReadyRequest>) -> Reply<ServerReadyResponse> {
-        Ok(Response::new(ServerReadyResponse { ready: true }))
+        Ok(ServerReadyResponse { ready: self.service.is_ready() }.into())
     }
 
     async fn model_ready(&self, request: Request<ModelReadyRequest>) -> Reply<ModelReadyResponse> {
         let ModelReadyRequest { name, version } = request.get_ref();
-        Ok(Response::new(ModelReadyResponse { ready: self.0.model(name, version).is_ok() }))
+        Ok(ModelReadyResponse { ready: self.service.repository.get(name, version).is_ok() }.into())
     }
 
     async fn server_metadata(
         &self,
         _: Request<ServerMetadataRequest>,
     ) -> Reply<ServerMetadataResponse> {
-        Ok(Response::new(ServerMetadataResponse {
-            name: SERVER_NAME.into(),
-            version: SERVER_VERSION.into(),
-            extensions: EXTENSIONS.map(String::from).into(),
-        }))
+        Ok(describe::server().into())
     }
 
     async fn model_metadata(
@@ -74,27 +93,114 @@ impl GrpcInferenceService for Inference {
         request: Request<ModelMetadataRequest>,
     ) -> Reply<ModelMetadataResponse> {
         let ModelMetadataRequest { name, version } = request.get_ref();
-        let served = self.0.model(name, version)?;
-        let describe = |spec: &TensorSpec| TensorMetadata {
-            name: spec.name.clone(),
-            datatype: datatype_name(spec.dtype).into(),
-            shape: declared_shape(spec),
-        };
-        Ok(Response::new(ModelMetadataResponse {
-            name: served.name.clone(),
-            versions: vec![served.version.clone()],
-            platform: PLATFORM.into(),
-            inputs: served.model.inputs().iter().map(describe).collect(),
-            outputs: served.model.outputs().iter().map(describe).collect(),
-            ..Default::default()
-        }))
+        Ok(describe::metadata(&self.service.repository, name, version)?.into())
+    }
+
+    async fn model_config(
+        &self,
+        request: Request<ModelConfigRequest>,
+    ) -> Reply<ModelConfigResponse> {
+        let ModelConfigRequest { name, version } = request.get_ref();
+        let config = describe::config(&self.service.repository, name, version)?;
+        Ok(ModelConfigResponse { config: Some(config) }.into())
+    }
+
+    async fn model_statistics(
+        &self,
+        request: Request<ModelStatisticsRequest>,
+    ) -> Reply<ModelStatisticsResponse> {
+        let ModelStatisticsRequest { name, version } = request.get_ref();
+        Ok(describe::statistics(&self.service.repository, name, version)?.into())
     }
 
     async fn model_infer(&self, request: Request<ModelInferRequest>) -> Reply<ModelInferResponse> {
-        let mut call = request.into_inner();
-        let (name, version) = (take(&mut call.model_name), take(&mut call.model_version));
-        Ok(Response::new(self.0.infer(&name, &version, call).await?))
+        let (exchange, deadline) = context_of(&request);
+        Ok(infer(&exchange, request.into_inner(), exchange.end_message(), deadline).await?.into())
     }
+
+    async fn model_stream_infer(
+        &self,
+        request: Request<Streaming<ModelInferRequest>>,
+    ) -> Reply<stream::Replies> {
+        let (exchange, deadline) = context_of(&request);
+        Ok(stream::serve(exchange, request.into_inner(), deadline, self.stop.clone()).into())
+    }
+
+    async fn repository_index(
+        &self,
+        request: Request<RepositoryIndexRequest>,
+    ) -> Reply<RepositoryIndexResponse> {
+        let RepositoryIndexRequest { repository_name, ready } = request.into_inner();
+        check_repository(&repository_name)?;
+        Ok(RepositoryIndexResponse { models: describe::index(&self.service.repository, ready) }
+            .into())
+    }
+
+    async fn repository_model_load(
+        &self,
+        request: Request<RepositoryModelLoadRequest>,
+    ) -> Reply<RepositoryModelLoadResponse> {
+        let request = request.into_inner();
+        check_repository(&request.repository_name)?;
+        refuse_load_parameters(!request.parameters.is_empty())?;
+        self.service.control(move |repository| repository.load(&request.model_name)).await?;
+        Ok(RepositoryModelLoadResponse {}.into())
+    }
+
+    async fn repository_model_unload(
+        &self,
+        request: Request<RepositoryModelUnloadRequest>,
+    ) -> Reply<RepositoryModelUnloadResponse> {
+        let request = request.into_inner();
+        check_repository(&request.repository_name)?;
+        self.service.control(move |repository| repository.unload(&request.model_name)).await?;
+        Ok(RepositoryModelUnloadResponse {}.into())
+    }
+}
+
+async fn infer(
+    exchange: &Exchange,
+    mut call: ModelInferRequest,
+    mut charge: Charge,
+    deadline: Option<Instant>,
+) -> Result<ModelInferResponse> {
+    let (model, version) = (&take(&mut call.model_name), &take(&mut call.model_version));
+    let Exchange { service, protocol, id, .. } = exchange;
+    let envelope = Envelope { model, version, protocol: *protocol, request_id: id, deadline };
+    let receive = async {
+        // It was charged as it came, which may have been compressed.
+        charge.grow(call.encoded_len().saturating_sub(charge.bytes()))?;
+        Ok((call, charge))
+    };
+    service.infer(envelope, receive).await
+}
+
+fn context_of<T>(request: &Request<T>) -> (Arc<Exchange>, Option<Instant>) {
+    let exchange: &Arc<Exchange> = request.extensions().get().expect("every call has one");
+    let timeout = request.metadata().get("grpc-timeout").and_then(|value| value.to_str().ok());
+    (exchange.clone(), timeout.and_then(parse_timeout).and_then(|t| exchange.start.checked_add(t)))
+}
+
+/// Up to eight digits, and a letter for their unit.
+fn parse_timeout(text: &str) -> Option<Duration> {
+    let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(digits.parse().ok()?)
+}
+
+fn check_repository(name: &str) -> Result<()> {
+    if !name.is_empty() {
+        refuse!("there is one repository, so repository_name must be empty");
+    }
+    Ok(())
 }
 
 impl From<Error> for Status {

@@ -12,10 +12,15 @@ use serde_json::value::RawValue;
 
 use crate::element::{Number, element_count, elements, with_element};
 use crate::protocol::datatype_name;
-use crate::service::{Result, refuse};
+use crate::service::{Charge, Result, refuse};
 
 /// Reads `data`, which is flat, or nested as the last dimensions of `shape` are.
-pub fn decode(dtype: DType, shape: Vec<usize>, data: &RawValue) -> Result<Tensor> {
+pub fn decode(
+    dtype: DType,
+    shape: Vec<usize>,
+    data: &RawValue,
+    charge: &mut Charge,
+) -> Result<Tensor> {
     let text = data.get();
     let opening = text.bytes().take_while(|&byte| byte == b'[' || byte.is_ascii_whitespace());
     let depth = opening.filter(|&byte| byte == b'[').count();
@@ -26,7 +31,8 @@ pub fn decode(dtype: DType, shape: Vec<usize>, data: &RawValue) -> Result<Tensor
         refuse!("\"data\" is nested {depth} deep, which is too deep for shape {shape:?}");
     }
     // An element takes a digit and a comma at least, so a shape alone cannot claim memory.
-    let capacity = element_count(&shape).unwrap_or(0).min(text.len() / 2);
+    let capacity = element_count(&shape).unwrap_or(usize::MAX).min(text.len() / 2);
+    charge.grow(capacity * dtype.size())?;
 
     with_element!(dtype, T => {
         let mut elements = Vec::<T>::with_capacity(capacity);
@@ -91,24 +97,52 @@ impl<T: Number> Array<'_, T> {
         let element = T::parse(text).ok_or_else(|| {
             de::Error::custom(format_args!("{text:.40} is not a valid {}", datatype_name(T::DTYPE)))
         })?;
+        if self.elements.len() == self.elements.capacity() {
+            return Err(de::Error::custom("there are more elements than the shape holds"));
+        }
         self.elements.push(element);
         Ok(Some(()))
     }
 }
 
-/// Serialises as a flat array.
-pub struct Data<'a>(pub &'a Tensor);
+/// Serialises a run of a tensor's elements as an array.
+pub struct Data<'a> {
+    tensor: &'a Tensor,
+    first: usize,
+    count: usize,
+    /// The sizes of the array and of those in it. With fewer than two, it is flat.
+    nesting: &'a [usize],
+}
+
+impl<'a> Data<'a> {
+    pub fn flat(tensor: &'a Tensor) -> Self {
+        Self { tensor, first: 0, count: tensor.len(), nesting: &[] }
+    }
+
+    pub fn nested(tensor: &'a Tensor) -> Self {
+        Self { nesting: tensor.shape(), ..Self::flat(tensor) }
+    }
+
+    fn elements<T: Number>(&self) -> impl Iterator<Item = T> {
+        elements::<T>(self.tensor)[self.first..][..self.count].iter().copied()
+    }
+}
 
 impl Serialize for Data<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(tensor) = self;
-        match tensor.dtype() {
-            DType::F16 => {
-                serializer.collect_seq(elements::<f16>(tensor).iter().map(|x| Float(x.to_f32())))
-            }
-            DType::F32 => serializer.collect_seq(elements::<f32>(tensor).iter().map(|&x| Float(x))),
-            DType::F64 => serializer.collect_seq(elements::<f64>(tensor).iter().map(|&x| Float(x))),
-            exact => with_element!(exact, T => serializer.collect_seq(elements::<T>(tensor))),
+        if let [rows, nesting @ ..] = self.nesting
+            && !nesting.is_empty()
+        {
+            let count = nesting.iter().product::<usize>();
+            let row =
+                |row: usize| Data { first: self.first + row * count, count, nesting, ..*self };
+            return serializer.collect_seq((0..*rows).map(row));
+        }
+        match self.tensor.dtype() {
+            DType::F16 => serializer.collect_seq(self.elements::<f16>().map(|x| Float(x.to_f32()))),
+            DType::F32 => serializer.collect_seq(self.elements::<f32>().map(Float)),
+            DType::F64 => serializer.collect_seq(self.elements::<f64>().map(Float)),
+            exact => with_element!(exact, T => serializer.collect_seq(self.elements::<T>())),
         }
     }
 }
@@ -129,9 +163,15 @@ impl<T: Number + Serialize> Serialize for Float<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::service::Bodies;
 
     fn read(dtype: DType, shape: &[usize], json: &str) -> Result<Tensor> {
-        decode(dtype, shape.to_vec(), serde_json::from_str(json).unwrap())
+        decode(
+            dtype,
+            shape.to_vec(),
+            serde_json::from_str(json).unwrap(),
+            &mut Bodies::new(1 << 20).open(),
+        )
     }
 
     #[test]
@@ -152,7 +192,7 @@ mod tests {
             (DType::F64, "[1.0000000000009095,5e-324]"),
         ] {
             let tensor = read(dtype, &[2], json).unwrap();
-            assert_eq!(serde_json::to_string(&Data(&tensor)).unwrap(), json);
+            assert_eq!(serde_json::to_string(&Data::flat(&tensor)).unwrap(), json);
         }
     }
 
@@ -175,7 +215,8 @@ mod tests {
             (&[2], r#"[1,"NaN"]"#, "NaN is not a valid INT8"),
             (&[2], "[1,null]", "null is not a valid INT8"),
             (&[2], "[1,[2]]", "[2] is not a valid INT8"),
-            (&[2], "[1,2,3]", "needs 2 elements, but 3"),
+            (&[2], "[1,2,3]", "more elements than the shape holds"),
+            (&[4], "[1,2,3]", "needs 4 elements, but 3"),
             (&[2], "[[1,2]]", "too deep"),
             (&[1], "1", "must be an array"),
             (&[3, 2], "[[1,2,3],[4,5,6]]", "3 items where the shape has 2"),

@@ -1,21 +1,19 @@
 //! The body of an inference request and of its reply: JSON, then any binary tensors.
 
-use std::collections::BTreeMap;
-use std::convert::Infallible;
+use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::http::{HeaderMap, HeaderName, header};
-use axum::response::{IntoResponse, Response as HttpResponse};
-use sampan_engine::Tensor;
+use axum::response::Response as HttpResponse;
+use sampan_engine::{Tensor, TensorSpec};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::body::{self, Coding, LIGHT_JSON, Received};
 use super::data::{self, Data};
-use crate::protocol::{
-    datatype_name, parse_datatype, parse_shape, refuse_unsupported, share_bytes,
-};
-use crate::service::{Call, Error, ErrorKind, Request, Response, Result, refuse};
+use crate::protocol::{LIGHT_BINARY, parse_datatype, parse_shape, refuse_unsupported};
+use crate::service::{self, Call, Charge, Error, Request, Response, Result, Wanted, refuse};
 
 /// The length of the JSON, in a body that has binary tensors after it.
 const JSON_LENGTH: HeaderName = HeaderName::from_static("inference-header-content-length");
@@ -58,13 +56,19 @@ struct Parameters {
     binary_data: Option<bool>,
     /// Of the request: the default for `binary_data`.
     binary_data_output: Option<bool>,
-    #[serde(flatten)]
-    others: BTreeMap<String, IgnoredAny>,
+    /// Of an output: how many of its best classes to send in its place.
+    classification: Option<usize>,
+    /// Of the request: the microseconds after which it is no longer wanted, or 0.
+    timeout: Option<u64>,
+    shared_memory_region: Option<IgnoredAny>,
+    sequence_id: Option<Box<RawValue>>,
 }
 
 fn supported(parameters: Option<Parameters>) -> Result<Parameters> {
     let parameters = parameters.unwrap_or_default();
-    refuse_unsupported(parameters.others.keys())?;
+    let sequence =
+        parameters.sequence_id.as_ref().is_some_and(|id| !matches!(id.get(), "0" | "\"\""));
+    refuse_unsupported(parameters.shared_memory_region.is_some(), sequence)?;
     Ok(parameters)
 }
 
@@ -90,112 +94,110 @@ struct Output<'a> {
 enum Contents<'a> {
     #[serde(rename = "data")]
     Json(Data<'a>),
+    #[serde(rename = "data")]
+    Strings(&'a [String]),
     #[serde(rename = "parameters")]
     Binary { binary_data_size: usize },
 }
 
-pub struct HttpCall {
-    pub headers: HeaderMap,
-    pub body: Bytes,
-}
+pub struct InferCall(pub Received);
 
 #[derive(Debug)]
 pub struct ReplyForm {
-    id: Option<String>,
+    coding: Option<Coding>,
     binary_by_default: bool,
     /// For each output that the request names, in order.
     binary: Vec<bool>,
 }
 
-impl Call for HttpCall {
-    const PROTOCOL: &'static str = "http";
+impl Call for InferCall {
     type Context = ReplyForm;
     type Reply = HttpResponse;
 
-    fn decode(self) -> Result<(Request, ReplyForm)> {
-        let (json, mut binary) = self.split_body()?;
-        let document = parse(json)?;
+    fn is_heavy(&self) -> bool {
+        let (json, binary) = split(&self.0.headers, &self.0.bytes).unwrap_or_default();
+        self.0.is_compressed() || json.len() > LIGHT_JSON || binary.len() > LIGHT_BINARY
+    }
 
-        let mut request = Request { inputs: Vec::new(), outputs: Vec::new() };
+    fn decode(mut self, _: &[TensorSpec], charge: &mut Charge) -> Result<(Request, ReplyForm)> {
+        self.0.decompress(charge)?;
+        let (json, mut binary) = split(&self.0.headers, &self.0.bytes)?;
+        let document: InferRequest = body::parse(json, self.0.max_json_depth)?;
+        charge.grow(binary.len())?;
+
+        let mut request = Request { id: document.id, ..Request::default() };
         for mut input in document.inputs {
             let name = std::mem::take(&mut input.name);
-            let tensor = decode_input(input, &mut binary).map_err(|error| error.in_input(&name))?;
+            let tensor = decode_input(input, &mut binary, charge);
+            let tensor = tensor.map_err(|error| error.in_input(&name))?;
             request.inputs.push((name, tensor));
         }
         if !binary.is_empty() {
             refuse!("{} bytes after the JSON belong to no input", binary.len());
         }
 
-        let binary_by_default = supported(document.parameters)?.binary_data_output == Some(true);
-        let mut form = ReplyForm { id: document.id, binary_by_default, binary: Vec::new() };
-        for output in document.outputs.unwrap_or_default() {
-            form.binary
-                .push(supported(output.parameters)?.binary_data.unwrap_or(binary_by_default));
-            request.outputs.push(output.name);
+        let parameters = supported(document.parameters)?;
+        request.timeout = parameters.timeout.filter(|&time| time > 0).map(Duration::from_micros);
+        let binary_by_default = parameters.binary_data_output == Some(true);
+        let coding = self.0.accepted_coding();
+        let mut form = ReplyForm { coding, binary_by_default, binary: Vec::new() };
+        for RequestedOutput { name, parameters } in document.outputs.unwrap_or_default() {
+            let parameters = supported(parameters)?;
+            form.binary.push(parameters.binary_data.unwrap_or(binary_by_default));
+            request.outputs.push(Wanted { name, classes: parameters.classification.unwrap_or(0) });
         }
         Ok((request, form))
     }
 
     fn encode(form: ReplyForm, response: Response) -> Result<HttpResponse> {
-        let (mut outputs, mut binary) = (Vec::new(), Vec::new());
-        for (index, (name, tensor)) in response.outputs.iter().enumerate() {
-            let contents = if *form.binary.get(index).unwrap_or(&form.binary_by_default) {
-                binary.push(share_bytes(tensor.clone()));
-                Contents::Binary { binary_data_size: tensor.as_bytes().len() }
-            } else {
-                Contents::Json(Data(tensor))
+        let (mut outputs, mut binary) = (Vec::new(), Vec::<Bytes>::new());
+        for (index, (name, output)) in response.outputs.iter().enumerate() {
+            let contents = match output {
+                _ if *form.binary.get(index).unwrap_or(&form.binary_by_default) => {
+                    binary.push(output.to_bytes());
+                    Contents::Binary { binary_data_size: binary[binary.len() - 1].len() }
+                }
+                service::Output::Numbers(tensor) => Contents::Json(Data::flat(tensor)),
+                service::Output::Strings { elements, .. } => Contents::Strings(elements),
             };
-            let (datatype, shape) = (datatype_name(tensor.dtype()), tensor.shape());
+            let (datatype, shape) = (output.datatype(), output.shape());
             outputs.push(Output { name, datatype, shape, contents });
         }
-        let Response { model_name, model_version, .. } = response;
-        let document = InferResponse { model_name, model_version, id: form.id.as_deref(), outputs };
-        let json = serde_json::to_vec(&document).map_err(|e| Error::new(ErrorKind::Internal, e))?;
-        Ok(reply(json.into(), binary))
+        let Response { model_name, model_version, ref id, .. } = response;
+        let document = InferResponse { model_name, model_version, id: id.as_deref(), outputs };
+        let json = serde_json::to_vec(&document).map_err(Error::internal)?;
+
+        let json_length = (!binary.is_empty()).then_some(json.len());
+        binary.insert(0, json.into());
+        let mut reply = body::reply(binary, form.coding)?;
+        if let Some(length) = json_length {
+            let octets = header::HeaderValue::from_static("application/octet-stream");
+            reply.headers_mut().insert(header::CONTENT_TYPE, octets);
+            reply.headers_mut().insert(JSON_LENGTH, length.into());
+        }
+        Ok(reply)
     }
 }
 
-impl HttpCall {
-    /// The JSON, and the binary tensors after it.
-    fn split_body(&self) -> Result<(&[u8], &[u8])> {
-        if let Some(coding) = self.headers.get(header::CONTENT_ENCODING)
-            && coding != "identity"
-        {
-            refuse!("Content-Encoding {coding:?} is not supported; send the body uncompressed");
-        }
-        let Some(value) = self.headers.get(JSON_LENGTH) else { return Ok((&self.body, &[])) };
-        let length = value.to_str().ok().and_then(|text| text.parse().ok());
-        match length.and_then(|length| self.body.split_at_checked(length)) {
-            Some(parts) => Ok(parts),
-            None => refuse!(
-                "Inference-Header-Content-Length is {value:?}; expected the length of the JSON \
-                 within the body's {} bytes",
-                self.body.len()
-            ),
-        }
+/// The JSON, and the binary tensors after it.
+fn split<'a>(headers: &HeaderMap, body: &'a [u8]) -> Result<(&'a [u8], &'a [u8])> {
+    let Some(value) = headers.get(JSON_LENGTH) else { return Ok((body, &[])) };
+    let length = value.to_str().ok().and_then(|text| text.parse().ok());
+    match length.and_then(|length| body.split_at_checked(length)) {
+        Some(parts) => Ok(parts),
+        None => refuse!(
+            "Inference-Header-Content-Length is {value:?}; expected the length of the JSON \
+             within the body's {} bytes",
+            body.len()
+        ),
     }
-}
-
-fn parse(json: &[u8]) -> Result<InferRequest<'_>> {
-    serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)).map_err(
-        |error| {
-            // Python's `json.dumps` writes these words bare, which is not JSON.
-            let mentions = |word: &[u8]| json.windows(word.len()).any(|window| window == word);
-            let hint = if error.is_syntax() && (mentions(b"NaN") || mentions(b"Infinity")) {
-                r#"; "NaN", "Infinity" and "-Infinity" need their quotes"#
-            } else {
-                ""
-            };
-            Error::invalid(format_args!("cannot read the JSON body: {error}{hint}"))
-        },
-    )
 }
 
 /// Takes the input's bytes, if it has any, off the front of `binary`.
-fn decode_input(input: Input, binary: &mut &[u8]) -> Result<Tensor> {
+fn decode_input(input: Input, binary: &mut &[u8], charge: &mut Charge) -> Result<Tensor> {
     let (dtype, shape) = (parse_datatype(&input.datatype)?, parse_shape(&input.shape)?);
     match (input.data, supported(input.parameters)?.binary_data_size) {
-        (Some(data), None) => data::decode(dtype, shape, data),
+        (Some(data), None) => data::decode(dtype, shape, data, charge),
         (None, Some(size)) => match binary.split_off(..size) {
             Some(bytes) => Ok(Tensor::from_bytes(dtype, shape, bytes)?),
             None => refuse!("binary_data_size is {size}, but only {} bytes remain", binary.len()),
@@ -204,29 +206,22 @@ fn decode_input(input: Input, binary: &mut &[u8]) -> Result<Tensor> {
     }
 }
 
-fn reply(json: Bytes, mut chunks: Vec<Bytes>) -> HttpResponse {
-    if chunks.is_empty() {
-        return ([(header::CONTENT_TYPE, "application/json")], json).into_response();
-    }
-    let json_length = json.len();
-    chunks.insert(0, json);
-    let lengths =
-        [(JSON_LENGTH, json_length), (header::CONTENT_LENGTH, chunks.iter().map(Bytes::len).sum())];
-    // As separate chunks, the tensors go to the socket from where the engine left them.
-    let body = Body::from_stream(tokio_stream::iter(chunks.into_iter().map(Ok::<_, Infallible>)));
-    ([(header::CONTENT_TYPE, "application/octet-stream")], lengths, body).into_response()
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::service::Bodies;
+
+    fn decode_body(headers: HeaderMap, bytes: Vec<u8>) -> Result<(Request, ReplyForm)> {
+        let received = Received { headers, bytes, max_size: 1 << 20, max_json_depth: 32 };
+        InferCall(received).decode(&[], &mut Bodies::new(1 << 20).open())
+    }
 
     fn decode(document: &Value, binary: &[u8]) -> Result<(Request, ReplyForm)> {
         let json = document.to_string();
         let headers = HeaderMap::from_iter([(JSON_LENGTH, json.len().into())]);
-        HttpCall { headers, body: [json.as_bytes(), binary].concat().into() }.decode()
+        decode_body(headers, [json.as_bytes(), binary].concat())
     }
 
     fn binary_input(name: &str, datatype: &str, size: usize) -> Value {
@@ -268,15 +263,8 @@ mod tests {
         let body = "\u{feff}{\"id\": null, \"outputs\": null, \"parameters\": {\"note\": [1]},
             \"model_name\": 1, \"inputs\": [{\"data\": [2], \"parameters\": null, \"shape\": [],
             \"datatype\": \"INT8\", \"name\": \"x\"}]}";
-        let (request, _) =
-            HttpCall { headers: HeaderMap::new(), body: body.into() }.decode().unwrap();
+        let (request, _) = decode_body(HeaderMap::new(), body.into()).unwrap();
         assert_eq!(request.inputs, [("x".into(), Tensor::new([], vec![2i8]).unwrap())]);
-    }
-
-    #[test]
-    fn a_bare_nan_is_explained() {
-        let error = parse(br#"{"inputs": [{"data": [NaN]}]}"#).err().unwrap().message;
-        assert!(error.ends_with("need their quotes"), "{error}");
     }
 
     #[tokio::test]
@@ -287,12 +275,12 @@ mod tests {
             "parameters": {"binary_data_output": true},
             "outputs": [{"name": "a", "parameters": {"binary_data": false}}, {"name": "b"}],
         });
-        let (_, form) = decode(&document, &[]).unwrap();
-        let tensor = Tensor::new([2], vec![1u8, 2]).unwrap();
+        let (request, form) = decode(&document, &[]).unwrap();
+        let tensor = service::Output::Numbers(Tensor::new([2], vec![1u8, 2]).unwrap());
         let outputs = vec![("a", tensor.clone()), ("b", tensor)];
-        let response = Response { model_name: "m", model_version: "1", outputs };
+        let response = Response { id: request.id, model_name: "m", model_version: "1", outputs };
 
-        let (head, body) = HttpCall::encode(form, response).unwrap().into_parts();
+        let (head, body) = InferCall::encode(form, response).unwrap().into_parts();
         let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
         let (json, binary) =
             body.split_at(head.headers[JSON_LENGTH].to_str().unwrap().parse().unwrap());

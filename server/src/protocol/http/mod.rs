@@ -1,62 +1,63 @@
-//! The protocol over HTTP: routes, metadata and errors.
+//! The protocol over HTTP: routes and errors.
 
+mod body;
 mod data;
 mod infer;
+mod predict;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use axum::body::{Bytes, HttpBody};
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Request, State};
+use axum::extract::{FromRequestParts, Path, Request};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
-use axum::{Json, Router};
-use bytesize::ByteSize;
-use sampan_engine::TensorSpec;
+use axum::{Extension, Json, Router};
 use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 
-use self::infer::HttpCall;
-use super::{
-    EXTENSIONS, MAX_REQUEST_BYTES, PLATFORM, SERVER_NAME, SERVER_VERSION, datatype_name,
-    declared_shape,
-};
-use crate::service::{Error, ErrorKind, Result, Service};
+use self::body::{LIGHT_JSON, Received};
+use self::infer::InferCall;
+use self::predict::PredictCall;
+use super::{Exchange, describe, refuse_load_parameters};
+use crate::service::{Call, Envelope, Error, ErrorKind, Repository, Result, refuse};
 
-/// Serves until `stop` completes and the requests in progress have been answered.
-pub async fn serve(
-    listener: TcpListener,
-    service: Arc<Service>,
-    stop: impl Future<Output = ()> + Send + 'static,
-) -> anyhow::Result<()> {
-    let listener = listener.tap_io(|connection| {
-        // It fails only on a connection that is already dead.
-        let _ = connection.set_nodelay(true);
-    });
-    Ok(axum::serve(listener, router(service)).with_graceful_shutdown(stop).await?)
-}
+/// The routes that answer whoever asks.
+pub const PROBES: [&str; 2] = ["/v2/health/live", "/v2/health/ready"];
 
-fn router(service: Arc<Service>) -> Router {
-    // Listening begins once the models are loaded, so a server that answers is ready.
+type Context = Extension<Arc<Exchange>>;
+
+pub fn router() -> Router {
+    let [live, ready] = PROBES;
     let mut router = Router::new()
-        .route("/v2/health/live", get(async || Json(json!({"live": true}))))
-        .route("/v2/health/ready", get(async || Json(json!({"ready": true}))))
-        .route("/v2", get(server_metadata))
-        .route("/metrics", get(metrics));
+        .route(live, get(async |it: Context| verdict("live", it.service.is_live())))
+        .route(ready, get(async |it: Context| verdict("ready", it.service.is_ready())))
+        .route("/metrics", get(metrics))
+        .route("/v1/models", get(v1_models))
+        .route("/v1/models/{name}", get(model_ready).post(v1_predict))
+        .route("/v2", get(async || Json(describe::server())))
+        .route("/v2/models/stats", get(all_statistics))
+        .route("/v2/repository/index", post(index))
+        .route("/v2/repository/models/{name}/load", post(load))
+        .route("/v2/repository/models/{name}/unload", post(unload));
     for model in ["/v2/models/{name}", "/v2/models/{name}/versions/{version}"] {
         router = router
-            .route(model, get(model_metadata))
+            .route(model, get(async |it, target| about(describe::metadata, it, target)))
+            .route(
+                &format!("{model}/config"),
+                get(async |it, target| about(describe::config, it, target)),
+            )
+            .route(
+                &format!("{model}/stats"),
+                get(async |it, target| about(describe::statistics, it, target)),
+            )
             .route(&format!("{model}/ready"), get(model_ready))
             .route(&format!("{model}/infer"), post(model_infer));
     }
-    router
-        .fallback(unknown_route)
-        .method_not_allowed_fallback(wrong_method)
-        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
-        .with_state(service)
+    // Supplying the state builds each route's service now, and not anew for each request.
+    router.fallback(unknown_route).method_not_allowed_fallback(wrong_method).with_state(())
 }
 
 /// The model that a path names.
@@ -71,61 +72,103 @@ impl<S: Send + Sync> FromRequestParts<S> for Target {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        let Path(target) = Path::from_request_parts(parts, state).await.map_err(Error::invalid)?;
+        let Path(target) =
+            Path::<Self>::from_request_parts(parts, state).await.map_err(Error::invalid)?;
         Ok(target)
     }
 }
 
-async fn server_metadata() -> Json<Value> {
-    Json(json!({"name": SERVER_NAME, "version": SERVER_VERSION, "extensions": EXTENSIONS}))
+fn verdict(question: &str, yes: bool) -> (StatusCode, Json<Value>) {
+    let status = if yes { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (status, Json(json!({question: yes})))
 }
 
-async fn model_metadata(service: State<Arc<Service>>, target: Target) -> Result<Json<Value>> {
-    let served = service.model(&target.name, &target.version)?;
-    let describe = |spec: &TensorSpec| {
-        let (datatype, shape) = (datatype_name(spec.dtype), declared_shape(spec));
-        json!({"name": spec.name, "datatype": datatype, "shape": shape})
-    };
-    Ok(Json(json!({
-        "name": served.name,
-        "versions": [served.version],
-        "platform": PLATFORM,
-        "inputs": Value::from_iter(served.model.inputs().iter().map(describe)),
-        "outputs": Value::from_iter(served.model.outputs().iter().map(describe)),
-    })))
+fn about<T>(
+    describe: fn(&Repository, &str, &str) -> Result<T>,
+    exchange: Context,
+    target: Target,
+) -> Result<Json<T>> {
+    describe(&exchange.service.repository, &target.name, &target.version).map(Json)
 }
 
-async fn model_ready(service: State<Arc<Service>>, target: Target) -> Result<Json<Value>> {
-    let served = service.model(&target.name, &target.version)?;
+async fn all_statistics(exchange: Context) -> Result<impl IntoResponse> {
+    describe::statistics(&exchange.service.repository, "", "").map(Json)
+}
+
+async fn model_ready(exchange: Context, target: Target) -> Result<Json<Value>> {
+    let served = exchange.service.repository.get(&target.name, &target.version)?;
     Ok(Json(json!({"name": served.name, "ready": true})))
 }
 
-async fn model_infer(
-    service: State<Arc<Service>>,
-    target: Target,
-    mut request: Request,
-) -> Result<Response> {
-    let headers = std::mem::take(request.headers_mut());
-    let call = HttpCall { headers, body: read_body(request).await? };
-    service.infer(&target.name, &target.version, call).await
+async fn model_infer(exchange: Context, target: Target, request: Request) -> Result<Response> {
+    infer(&exchange, &target.name, &target.version, request, InferCall).await
 }
 
-async fn read_body(request: Request) -> Result<Bytes> {
-    let too_large = || {
-        let limit = ByteSize::b(MAX_REQUEST_BYTES as u64);
-        Error::new(ErrorKind::TooLarge, format_args!("the body is over the limit of {limit}"))
+async fn v1_models(exchange: Context) -> Json<Value> {
+    let models = exchange.service.repository.models();
+    Json(json!({"models": BTreeSet::from_iter(models.iter().map(|served| &served.name))}))
+}
+
+async fn v1_predict(exchange: Context, target: Target, request: Request) -> Result<Response> {
+    let Some(name) = target.name.strip_suffix(":predict") else {
+        return Err(Error::new(ErrorKind::NotFound, "expected /v1/models/NAME:predict"));
     };
-    if request.body().size_hint().lower() > MAX_REQUEST_BYTES as u64 {
-        return Err(too_large());
-    }
-    Bytes::from_request(request, &()).await.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => too_large(),
-        _ => Error::invalid(rejection),
-    })
+    infer(&exchange, name, "", request, PredictCall).await
 }
 
-async fn metrics(service: State<Arc<Service>>) -> Result<impl IntoResponse> {
-    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], service.metrics()?))
+async fn infer<C: Call<Reply = Response>>(
+    exchange: &Exchange,
+    model: &str,
+    version: &str,
+    request: Request,
+    call: fn(Received) -> C,
+) -> Result<Response> {
+    let Exchange { service, protocol, id, .. } = exchange;
+    let envelope = Envelope { model, version, protocol: *protocol, request_id: id, deadline: None };
+    let receive = async {
+        let (received, charge) = Received::read(exchange, request).await?;
+        Ok((call(received), charge))
+    };
+    service.infer(envelope, receive).await
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RepositoryRequest {
+    ready: bool,
+    parameters: BTreeMap<String, IgnoredAny>,
+}
+
+async fn index(exchange: Context, request: Request) -> Result<impl IntoResponse> {
+    let RepositoryRequest { ready, .. } = optional_json(&exchange, request).await?;
+    Ok(Json(describe::index(&exchange.service.repository, ready)))
+}
+
+async fn load(exchange: Context, target: Target, request: Request) -> Result<()> {
+    let RepositoryRequest { parameters, .. } = optional_json(&exchange, request).await?;
+    refuse_load_parameters(!parameters.is_empty())?;
+    exchange.service.control(move |repository| repository.load(&target.name)).await
+}
+
+async fn unload(exchange: Context, target: Target) -> Result<()> {
+    exchange.service.control(move |repository| repository.unload(&target.name)).await
+}
+
+/// A short body, which may be left out.
+async fn optional_json<T: DeserializeOwned + Default>(
+    exchange: &Exchange,
+    request: Request,
+) -> Result<T> {
+    let (received, _charge) = Received::read(exchange, request).await?;
+    match received.bytes.len() {
+        0 => Ok(T::default()),
+        1..=LIGHT_JSON => body::parse(&received.bytes, received.max_json_depth),
+        _ => refuse!("this route takes at most {LIGHT_JSON} bytes, and no files"),
+    }
+}
+
+async fn metrics(exchange: Context) -> Result<impl IntoResponse> {
+    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], exchange.service.render_metrics()?))
 }
 
 async fn unknown_route(uri: Uri) -> Error {
@@ -141,6 +184,8 @@ async fn wrong_method(method: Method, uri: Uri) -> impl IntoResponse {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let (status, _) = self.kind.codes();
-        (status, Json(json!({"error": self.message}))).into_response()
+        let challenge = (self.kind == ErrorKind::Unauthenticated)
+            .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status, challenge, Json(json!({"error": self.message}))).into_response()
     }
 }

@@ -3,17 +3,54 @@
 pub mod npz;
 mod server;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
+use sampan_proto::ModelInferRequest;
+use sampan_proto::model_infer_request::InferInputTensor;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
-pub use self::server::Server;
+pub use self::server::{Connection, Reply, Server};
 
 pub const DEMO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/demo/digits.pdmodel");
 pub const DEMO_INFER: &str = "/v2/models/digits/infer";
 pub const FREE_PORTS: [&str; 4] = ["--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0"];
+
+/// `echo`, which returns a tensor of each type, and `affine`, which computes `2x + 1`.
+pub const PROTOCOL_MODELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/models");
+
+/// Only a test that is about to fail waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "it never came true");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Tells client threads to stop, also when the test fails.
+pub struct SetOnDrop<'a>(pub &'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+/// What `sampan serve` says when it fails to start.
+#[track_caller]
+pub fn failure_to_serve(args: &[&str]) -> String {
+    let done = sampan().arg("serve").args(args).args(FREE_PORTS).output().unwrap();
+    assert_eq!(done.status.code(), Some(1));
+    String::from_utf8_lossy(&done.stderr).into()
+}
 
 pub fn sampan() -> Command {
     Command::new(env!("CARGO_BIN_EXE_sampan"))
@@ -32,6 +69,39 @@ pub fn copy_demo(folder: PathBuf) -> PathBuf {
         fs::copy(Path::new(DEMO).with_extension(extension), copy).unwrap();
     }
     folder
+}
+
+/// A repository that holds the demo as `digits`, with this `config.toml`.
+pub fn configured_demo(config: &str) -> TempDir {
+    let root = TempDir::new().unwrap();
+    fs::write(copy_demo(root.path().join("digits")).join("config.toml"), config).unwrap();
+    root
+}
+
+/// A server whose requests stay in the queue until they have `rows` rows together.
+pub fn holding_requests(rows: usize, flags: &[&str]) -> Server {
+    Server::of(
+        configured_demo(&format!("batching = {{ max-rows = {rows}, max-delay = '1h' }}")),
+        flags,
+    )
+}
+
+/// The seven, as raw contents, after `change`.
+pub fn grpc_request(change: impl FnOnce(&mut ModelInferRequest)) -> ModelInferRequest {
+    let image = InferInputTensor {
+        name: "image".into(),
+        datatype: "FP32".into(),
+        shape: vec![1, 1, 8, 8],
+        ..Default::default()
+    };
+    let mut request = ModelInferRequest {
+        model_name: "digits".into(),
+        inputs: vec![image],
+        raw_input_contents: vec![le_bytes(&seven()).into()],
+        ..Default::default()
+    };
+    change(&mut request);
+    request
 }
 
 /// The README's request, which holds an 8x8 seven.
@@ -56,4 +126,31 @@ pub fn assert_mentions(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "expected {part:?} in: {text}");
     }
+}
+
+/// That the demo answers under `model`, which may name a version too.
+#[track_caller]
+pub fn assert_serves(server: &Server, model: &str, version: &str) {
+    let reply = server.post(&format!("/v2/models/{model}/infer"), &demo_request()).json();
+    assert_eq!(reply["model_version"], version);
+    assert_eq!(reply["outputs"][0]["data"], json!([7]));
+}
+
+/// Leaves a copy of the demo as if copying had stopped halfway.
+pub fn truncate_parameters(model: &Path) {
+    let file = fs::File::options().write(true).open(model.join("inference.pdiparams")).unwrap();
+    file.set_len(100).unwrap();
+}
+
+/// Copies one of the engine's fixtures into a repository.
+pub fn copy_fixture(name: &str, repository: &Path) -> PathBuf {
+    let folder = repository.join(name);
+    fs::create_dir(&folder).unwrap();
+    for file in ["model.pdmodel", "model.pdiparams"] {
+        let source = Path::new(&fixture(name)).join(file);
+        if source.exists() {
+            fs::copy(source, folder.join(file)).unwrap();
+        }
+    }
+    folder
 }

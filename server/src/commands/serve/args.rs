@@ -1,0 +1,127 @@
+//! The settings of `sampan serve`. Each is defined once, here, as a flag: see [`super::settings`].
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::value_parser;
+
+use super::log;
+use crate::commands::EngineArgs;
+use crate::service::Control;
+use crate::text::{duration, positive_duration};
+
+/// Serve models over HTTP and gRPC, with the Open Inference Protocol
+///
+/// A flag overrides its SAMPAN_* variable, which overrides the key of the same name in --config.
+#[derive(clap::Args)]
+pub struct Args {
+    /// One model, or a folder of NAME/ or NAME/VERSION/ models [default: a built-in digit reader]
+    #[arg(value_name = "PATH")]
+    pub models: Option<PathBuf>,
+
+    /// A TOML file of settings, named as these flags are; `models` is PATH
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Where to listen for HTTP, which also serves /metrics; port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8000")]
+    pub http: String,
+
+    /// Where to listen for gRPC; port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8001")]
+    pub grpc: String,
+
+    /// What changes the models that are served, after the start
+    #[arg(long, value_name = "MODE", default_value = "none")]
+    pub model_control: Control,
+
+    /// How often --model-control poll looks at the files
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = positive_duration)]
+    pub poll_interval: Duration,
+
+    #[command(flatten)]
+    pub limits: LimitArgs,
+
+    #[command(flatten)]
+    pub access: AccessArgs,
+
+    #[command(flatten)]
+    pub operations: OperationArgs,
+
+    #[command(flatten)]
+    pub(super) engine: EngineArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub struct LimitArgs {
+    /// Memory for the whole server, such as 2GiB [default: the container's, or the machine's]
+    #[arg(long, value_name = "SIZE")]
+    pub memory_limit: Option<ByteSize>,
+
+    /// Requests that may wait for each model; more are refused at once
+    #[arg(long, value_name = "N", default_value = "256")]
+    pub queue_capacity: NonZeroU16,
+
+    /// How long a request may wait and run, once it has arrived
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
+    pub request_timeout: Duration,
+
+    /// The largest request, both as it is sent and unpacked
+    #[arg(long, value_name = "SIZE", default_value = "256MiB")]
+    pub max_body_size: ByteSize,
+
+    /// How deeply a request's JSON may be nested, up to 100
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u8).range(4..=100))]
+    pub max_json_depth: u8,
+
+    /// Connections that may be open on each port
+    #[arg(long, value_name = "N", default_value = "1024")]
+    pub max_connections: NonZeroU16,
+
+    /// How long a client may take to send a request or to read a reply, and may stay idle
+    #[arg(long, value_name = "TIME", default_value = "75s", value_parser = positive_duration)]
+    pub client_timeout: Duration,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Access")]
+pub struct AccessArgs {
+    /// Serve TLS on both ports, with this PEM chain of certificates
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The PEM private key of --tls-cert
+    #[arg(long, value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+
+    /// Demand the bearer token in this file, of all but health probes
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Operations")]
+pub struct OperationArgs {
+    /// How long to go on serving after SIGTERM, while readiness fails
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = duration)]
+    pub drain_delay: Duration,
+
+    /// How long accepted requests then get to finish
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration)]
+    pub shutdown_timeout: Duration,
+
+    /// The form of the log, which goes to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub log_format: log::Format,
+
+    /// The least that is logged; debug adds a line for each request
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: log::Level,
+
+    /// Log a request that takes this long, with its shapes and where the time went
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
+    pub slow_request: Duration,
+}

@@ -1,0 +1,179 @@
+//! `sampan serve`: putting the server together, starting it and stopping it.
+
+mod args;
+mod log;
+mod settings;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::{Context, Result, bail};
+use bytesize::ByteSize;
+use sampan_engine::Engine;
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{info, warn};
+
+pub use self::args::Args;
+use self::args::{AccessArgs, OperationArgs};
+pub use self::settings::parse_with_settings;
+use crate::host;
+use crate::service::{Control, Defaults, Limits, Protocol, Repository, Service, Shares};
+use crate::transport::{Access, Port, SPARE_CONNECTIONS};
+
+/// File descriptors for everything but connections.
+const OTHER_FILES: usize = 128;
+
+pub fn main(args: &Args) -> Result<()> {
+    host::keep_large_blocks_off_the_heap();
+    log::start(args.operations.log_format, args.operations.log_level);
+    let runtime = Runtime::new().context("cannot start the network threads")?;
+    let outcome = runtime.block_on(serve(args));
+    // Dropping the runtime would wait for work that has outlasted the shutdown timeout.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(args: &Args) -> Result<()> {
+    let mut signals = Signals::new()?;
+    let (service, access) = (Arc::new(assemble(args)?), read_access(&args.access)?);
+
+    // The ports open first, so that probes are answered while the models load.
+    let (stop, ports) = (CancellationToken::new(), TaskTracker::new());
+    let open = async |protocol: Protocol, address: &str| -> Result<SocketAddr> {
+        let listener = TcpListener::bind(address).await;
+        let listener = listener
+            .with_context(|| format!("cannot listen on --{} {address}", protocol.name()))?;
+        let bound = listener.local_addr()?;
+        if !bound.ip().is_loopback() && access.token.is_none() {
+            warn!(address = %bound, "anyone who can reach this port may use it; see --token-file");
+        }
+        ports.spawn(Port::new(&service, protocol, &access, &stop)?.serve(listener));
+        Ok(bound)
+    };
+    let (http, grpc) =
+        (open(Protocol::Http, &args.http).await?, open(Protocol::Grpc, &args.grpc).await?);
+    ports.close();
+    info!(%http, %grpc, "listening");
+
+    let serving = async {
+        load_models(&service, args)?.await??;
+        match service.is_ready() {
+            true => info!(%http, %grpc, "ready"),
+            false => warn!("no model is served yet"),
+        }
+        std::future::pending::<Result<()>>().await
+    };
+    let received = tokio::select! {
+        failure = serving => return failure,
+        received = signals.next() => received,
+    };
+
+    service.mark_draining();
+    info!("stopping");
+    let OperationArgs { drain_delay, shutdown_timeout, .. } = args.operations;
+    // Balancers take a while to notice that readiness fails. Someone at a terminal has none.
+    if received == SignalKind::terminate() {
+        let _ = timeout(drain_delay, signals.next()).await;
+    }
+    stop.cancel();
+    tokio::select! {
+        () = ports.wait() => {}
+        _ = timeout(shutdown_timeout, signals.next()) => warn!("closing connections that are still open"),
+    }
+    Ok(())
+}
+
+fn assemble(args: &Args) -> Result<Service> {
+    if args.models.is_none() && args.model_control != Control::None {
+        bail!("--model-control needs a PATH to load models from");
+    }
+    let bytes = |size: u64| usize::try_from(size).unwrap_or(usize::MAX);
+    let memory_limit =
+        args.limits.memory_limit.map_or_else(host::total_memory, |size| size.as_u64());
+    let mut options = args.engine.engine_options();
+    let limits = Limits {
+        memory: Shares::divide(bytes(memory_limit), &mut options),
+        max_body_size: bytes(args.limits.max_body_size.as_u64()),
+        max_json_depth: args.limits.max_json_depth.into(),
+        max_connections: args.limits.max_connections.get().into(),
+        client_timeout: args.limits.client_timeout,
+        request_timeout: args.limits.request_timeout,
+        slow_request: args.operations.slow_request,
+    };
+    let files = Protocol::ALL.len() * (limits.max_connections + SPARE_CONNECTIONS) + OTHER_FILES;
+    if let Err(error) = host::allow_open_files(files as u64) {
+        warn!(
+            files,
+            error = error.to_string(),
+            "too few open files are allowed for --max-connections"
+        );
+    }
+
+    let engine = Engine::new(&options)?;
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        threads = engine.threads(),
+        instruction_set = engine.instruction_set(),
+        memory_limit = ByteSize::b(memory_limit).to_string(),
+        "starting"
+    );
+    let queue_capacity = args.limits.queue_capacity.get().into();
+    let defaults = Defaults { options: args.engine.load_options(), queue_capacity };
+    let repository =
+        Repository::new(engine.clone(), args.models.clone(), args.model_control, defaults);
+    Service::new(engine, repository, limits).context("cannot start the threads that run models")
+}
+
+fn read_access(args: &AccessArgs) -> Result<Access> {
+    // Not left to clap, which would overlook a value that came from the file.
+    if args.tls_cert.is_some() != args.tls_key.is_some() {
+        bail!("--tls-cert and --tls-key need each other");
+    }
+    Access::read(args.token_file.as_deref(), args.tls_cert.as_deref().zip(args.tls_key.as_deref()))
+}
+
+/// Loads on a thread of its own, which stays to follow the files if it is to.
+fn load_models(service: &Arc<Service>, args: &Args) -> Result<oneshot::Receiver<Result<()>>> {
+    let (report, outcome) = oneshot::channel();
+    let interval = Some(args.poll_interval).filter(|_| args.model_control == Control::Poll);
+    let service = service.clone();
+    thread::Builder::new().name("sampan-loader".into()).spawn(move || {
+        let stamps = match service.repository.start() {
+            Ok(stamps) => stamps,
+            Err(error) => return drop(report.send(Err(error))),
+        };
+        service.mark_started();
+        drop(report.send(Ok(())));
+        if let Some(interval) = interval {
+            service.repository.poll(stamps, interval);
+        }
+    })?;
+    Ok(outcome)
+}
+
+struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Signals {
+    fn new() -> Result<Self> {
+        let (interrupt, terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        Ok(Self { interrupt, terminate })
+    }
+
+    async fn next(&mut self) -> SignalKind {
+        tokio::select! {
+            _ = self.interrupt.recv() => SignalKind::interrupt(),
+            _ = self.terminate.recv() => SignalKind::terminate(),
+        }
+    }
+}

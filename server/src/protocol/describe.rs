@@ -1,0 +1,131 @@
+//! What the server says about itself and its models. gRPC sends these messages as they are, and
+//! HTTP sends them as JSON.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use sampan_engine::TensorSpec;
+use sampan_proto::model_metadata_response::TensorMetadata;
+use sampan_proto::repository_index_response::ModelIndex;
+use sampan_proto::{
+    DataType, InferStatistics, ModelConfig, ModelDynamicBatching, ModelInput,
+    ModelMetadataResponse, ModelOutput, ModelStatistics, ModelStatisticsResponse,
+    ServerMetadataResponse, StatisticDuration,
+};
+
+use super::datatype_name;
+use crate::service::{Listing, Repository, Result, Runnable, ServedModel, State};
+
+const PLATFORM: &str = "paddle";
+const EXTENSIONS: [&str; 5] = [
+    "binary_tensor_data",
+    "classification",
+    "model_configuration",
+    "model_repository",
+    "statistics",
+];
+
+pub fn server() -> ServerMetadataResponse {
+    ServerMetadataResponse {
+        name: "sampan".into(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        extensions: EXTENSIONS.map(String::from).into(),
+    }
+}
+
+pub fn metadata(models: &Repository, name: &str, version: &str) -> Result<ModelMetadataResponse> {
+    let served = models.get(name, version)?;
+    let describe = |spec: &TensorSpec| TensorMetadata {
+        name: spec.name.clone(),
+        datatype: datatype_name(spec.dtype).into(),
+        shape: declared_shape(spec).collect(),
+    };
+    Ok(ModelMetadataResponse {
+        name: served.name.clone(),
+        versions: models.versions_of(name).iter().map(|each| each.version.clone()).collect(),
+        platform: PLATFORM.into(),
+        inputs: served.inputs.iter().map(describe).collect(),
+        outputs: served.outputs.iter().map(describe).collect(),
+        ..Default::default()
+    })
+}
+
+pub fn config(models: &Repository, name: &str, version: &str) -> Result<ModelConfig> {
+    let served = models.get(name, version)?;
+    let batching = served.lane().batching();
+    let parts = |spec: &TensorSpec| {
+        let data_type = DataType::from_str_name(&format!("TYPE_{}", datatype_name(spec.dtype)));
+        let dims = declared_shape(spec).skip(batching.is_some().into()).collect();
+        (spec.name.clone(), data_type.unwrap_or_default().into(), dims)
+    };
+    let (inputs, outputs) = (served.inputs.iter().map(parts), served.outputs.iter().map(parts));
+    Ok(ModelConfig {
+        name: served.name.clone(),
+        platform: PLATFORM.into(),
+        max_batch_size: batching.map_or(0, |batching| batching.max_rows as i32),
+        input: inputs.map(|(name, data_type, dims)| ModelInput { name, data_type, dims }).collect(),
+        output: outputs
+            .map(|(name, data_type, dims)| ModelOutput { name, data_type, dims })
+            .collect(),
+        dynamic_batching: batching.map(|batching| ModelDynamicBatching {
+            max_queue_delay_microseconds: batching.max_delay.as_micros() as u64,
+        }),
+    })
+}
+
+/// An empty `name` means every model, and an empty `version` every version.
+pub fn statistics(
+    models: &Repository,
+    name: &str,
+    version: &str,
+) -> Result<ModelStatisticsResponse> {
+    let chosen = match (name, version) {
+        ("", _) => models.models(),
+        (_, "") => models.get(name, version).map(|_| models.versions_of(name))?,
+        _ => vec![models.get(name, version)?],
+    };
+    Ok(ModelStatisticsResponse { model_stats: chosen.iter().map(|m| statistics_of(m)).collect() })
+}
+
+pub fn index(models: &Repository, only_ready: bool) -> Vec<ModelIndex> {
+    let listings =
+        models.index().into_iter().filter(|each| !only_ready || each.state == State::Ready);
+    let describe = |Listing { name, version, state, reason }| {
+        let state = match state {
+            State::Ready => "READY",
+            State::Loading => "LOADING",
+            State::Failed | State::Unloaded => "UNAVAILABLE",
+        };
+        ModelIndex { name, version: version.to_string(), state: state.into(), reason }
+    };
+    listings.map(describe).collect()
+}
+
+fn statistics_of(served: &ServedModel) -> ModelStatistics {
+    let totals = *served.statistics();
+    let pair =
+        |count, time: Duration| Some(StatisticDuration { count, ns: time.as_nanos() as u64 });
+    let (stages, stage) = (totals.stages, |time| pair(totals.successes, time));
+    let last = totals.last_inference.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    ModelStatistics {
+        name: served.name.clone(),
+        version: served.version.clone(),
+        last_inference: last.unwrap_or_default().as_millis() as u64,
+        inference_count: totals.rows,
+        execution_count: totals.runs,
+        inference_stats: Some(InferStatistics {
+            success: stage(totals.success_time),
+            fail: pair(totals.failures, totals.failure_time),
+            queue: stage(stages.queue),
+            compute_input: stage(stages.decoding + stages.planning),
+            compute_infer: stage(stages.compute),
+            compute_output: stage(stages.encoding),
+            cache_hit: pair(0, Duration::ZERO),
+            cache_miss: pair(0, Duration::ZERO),
+        }),
+    }
+}
+
+/// With -1 for a free dimension.
+fn declared_shape(spec: &TensorSpec) -> impl Iterator<Item = i64> {
+    spec.shape.iter().map(|size| size.map_or(-1, |size| size as i64))
+}

@@ -1,0 +1,125 @@
+//! KServe's V1 protocol: `instances` in and `predictions` out, with no shapes and no types.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use axum::response::Response as HttpResponse;
+use sampan_engine::{Tensor, TensorSpec};
+use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::body::{self, Coding, LIGHT_JSON, Received};
+use super::data::{self, Data};
+use crate::service::{Call, Charge, Error, Inputs, Output, Request, Response, Result, refuse};
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with \"instances\"")]
+struct PredictRequest<'a> {
+    #[serde(borrow, alias = "inputs")]
+    instances: &'a RawValue,
+}
+
+#[derive(Serialize)]
+struct PredictResponse<'a> {
+    predictions: Data<'a>,
+}
+
+pub struct PredictCall(pub Received);
+
+impl Call for PredictCall {
+    type Context = Option<Coding>;
+    type Reply = HttpResponse;
+
+    fn is_heavy(&self) -> bool {
+        self.0.is_compressed() || self.0.bytes.len() > LIGHT_JSON
+    }
+
+    fn decode(
+        mut self,
+        specs: &[TensorSpec],
+        charge: &mut Charge,
+    ) -> Result<(Request, Option<Coding>)> {
+        self.0.decompress(charge)?;
+        let PredictRequest { instances } = body::parse(&self.0.bytes, self.0.max_json_depth)?;
+        let inputs = match (outline(instances), specs) {
+            (Some((_, Some(first))), _) if first.get().starts_with('{') => {
+                by_name(instances, specs, charge)?
+            }
+            (Some(_), [only]) => vec![(only.name.clone(), tensor(instances, only, charge)?)],
+            (Some(_), _) => refuse!("each instance must be an object with {:?}", names(specs)),
+            (None, _) => refuse!("\"instances\" must be an array"),
+        };
+        Ok((Request { inputs, ..Request::default() }, self.0.accepted_coding()))
+    }
+
+    /// The protocol has room for one output, which is the model's first.
+    fn encode(coding: Option<Coding>, response: Response) -> Result<HttpResponse> {
+        let Some((_, Output::Numbers(first))) = response.outputs.first() else {
+            refuse!("the model gives no tensor of numbers; use /v2");
+        };
+        let document = PredictResponse { predictions: Data::nested(first) };
+        body::reply(vec![serde_json::to_vec(&document).map_err(Error::internal)?.into()], coding)
+    }
+}
+
+/// Each instance is an object that holds one row of every input.
+fn by_name(instances: &RawValue, specs: &[TensorSpec], charge: &mut Charge) -> Result<Inputs> {
+    // The columns are a copy of the text, and each instance costs a reference to its own.
+    let count = outline(instances).map_or(0, |(count, _)| count);
+    charge.grow(instances.get().len() + count * size_of::<&RawValue>())?;
+    let mut columns = vec![String::new(); specs.len()];
+    let rows = Vec::<&RawValue>::deserialize(instances).map_err(Error::invalid)?;
+    for (index, row) in rows.into_iter().enumerate() {
+        let fields = BTreeMap::<String, &RawValue>::deserialize(row).unwrap_or_default();
+        for (column, spec) in columns.iter_mut().zip(specs) {
+            match fields.get(&spec.name).filter(|_| fields.len() == specs.len()) {
+                Some(value) => column.extend([if index == 0 { "[" } else { "," }, value.get()]),
+                None => refuse!("instance {index} must be an object with just {:?}", names(specs)),
+            }
+        }
+    }
+    let decode = |(column, spec): (String, &TensorSpec)| {
+        let array = RawValue::from_string(column + "]").map_err(Error::internal)?;
+        Ok((spec.name.clone(), tensor(&array, spec, charge)?))
+    };
+    columns.into_iter().zip(specs).map(decode).collect()
+}
+
+/// The first item at each depth gives the shape, and decoding holds the others to it.
+fn tensor(array: &RawValue, spec: &TensorSpec, charge: &mut Charge) -> Result<Tensor> {
+    let (mut shape, mut item) = (Vec::new(), Some(array));
+    while let Some((size, first)) = item.and_then(outline) {
+        shape.push(size);
+        item = first;
+    }
+    data::decode(spec.dtype, shape, array, charge).map_err(|error| error.in_input(&spec.name))
+}
+
+/// The length and the first item of `value`, if it is an array.
+fn outline(value: &RawValue) -> Option<(usize, Option<&RawValue>)> {
+    struct Outline;
+
+    impl<'de> Visitor<'de> for Outline {
+        type Value = (usize, Option<&'de RawValue>);
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+            let first = items.next_element()?;
+            let mut length = usize::from(first.is_some());
+            while length > 0 && items.next_element::<IgnoredAny>()?.is_some() {
+                length += 1;
+            }
+            Ok((length, first))
+        }
+    }
+
+    value.deserialize_seq(Outline).ok()
+}
+
+fn names(specs: &[TensorSpec]) -> Vec<&str> {
+    specs.iter().map(|spec| spec.name.as_str()).collect()
+}

@@ -1,0 +1,115 @@
+//! How `--memory-limit` is divided, and the share of it that holds messages.
+//!
+//! Runs wait for the engine's share while they hold part of this one. Nothing ever waits for this
+//! one, so the two cannot deadlock.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use sampan_engine::EngineOptions;
+
+use super::{Error, ErrorKind, Result};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Shares {
+    pub limit: usize,
+    pub bodies: usize,
+    pub cache: usize,
+    /// Weights and runs.
+    pub engine: usize,
+}
+
+impl Shares {
+    /// Divides `limit`, and holds `options` to the engine's part of it.
+    pub fn divide(limit: usize, options: &mut EngineOptions) -> Self {
+        // The code, the stacks, the connections' buffers and what the allocator keeps.
+        let uncounted = limit / 16;
+        let (bodies, cache) = (limit / 4, options.cache_bytes.min(limit / 16));
+        let engine = limit - uncounted - bodies - cache;
+        (options.cache_bytes, options.memory_limit) = (cache, Some(engine));
+        Self { limit, bodies, cache, engine }
+    }
+}
+
+/// The memory of requests from their first byte until they have run, and of replies until they
+/// have been sent.
+#[derive(Debug)]
+pub struct Bodies {
+    share: usize,
+    used: AtomicUsize,
+}
+
+/// One message's part of [`Bodies`], which is given back when this is dropped.
+#[derive(Debug)]
+pub struct Charge {
+    bodies: Arc<Bodies>,
+    bytes: usize,
+}
+
+impl Bodies {
+    pub fn new(share: usize) -> Arc<Self> {
+        Arc::new(Self { share, used: AtomicUsize::new(0) })
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    pub fn open(self: &Arc<Self>) -> Charge {
+        Charge { bodies: self.clone(), bytes: 0 }
+    }
+}
+
+impl Charge {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Asks for more, before it is allocated.
+    pub fn grow(&mut self, more: usize) -> Result<()> {
+        let (share, needed) = (self.bodies.share, self.bytes.saturating_add(more));
+        let refuse = |kind, problem: &str| {
+            let share = format_args!("the {share} that messages get, a quarter of --memory-limit");
+            Error::new(kind, format_args!("the request needs {needed} bytes, {problem} {share}"))
+        };
+        if needed > share {
+            return Err(refuse(ErrorKind::TooLarge, "which is more than"));
+        }
+        let add = |used: usize| used.checked_add(more).filter(|&sum| sum <= share);
+        let added = self.bodies.used.fetch_update(Relaxed, Relaxed, add);
+        added.map_err(|_| refuse(ErrorKind::Exhausted, "but others hold too many of"))?;
+        self.bytes = needed;
+        Ok(())
+    }
+
+    /// Accounts for memory that is in use already. If that is too much, others are refused.
+    pub fn set(&mut self, bytes: usize) {
+        self.bodies.used.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
+        self.bytes = bytes;
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_charge_is_refused_for_now_or_for_good_and_comes_back_when_dropped() {
+        let bodies = Bodies::new(100);
+        let (mut first, mut second) = (bodies.open(), bodies.open());
+        first.grow(70).unwrap();
+        assert_eq!(second.grow(40).unwrap_err().kind, ErrorKind::Exhausted);
+        assert_eq!(first.grow(40).unwrap_err().kind, ErrorKind::TooLarge);
+        first.set(60);
+        second.grow(40).unwrap();
+        drop(first);
+        assert_eq!(bodies.used(), 40);
+    }
+}

@@ -1,0 +1,86 @@
+//! What passes between the service and a codec.
+
+use std::time::{Duration, Instant};
+
+use sampan_engine::{Tensor, TensorSpec};
+
+use super::{Charge, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Http,
+    Grpc,
+}
+
+impl Protocol {
+    pub const ALL: [Self; 2] = [Self::Http, Self::Grpc];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Http => "http",
+            Self::Grpc => "grpc",
+        }
+    }
+}
+
+/// What is known of a request before its body is read.
+pub struct Envelope<'a> {
+    pub model: &'a str,
+    /// Empty for the highest that is served.
+    pub version: &'a str,
+    pub protocol: Protocol,
+    pub request_id: &'a str,
+    /// When the client will give up, if the transport says.
+    pub deadline: Option<Instant>,
+}
+
+pub type Inputs = Vec<(String, Tensor)>;
+
+/// What a client wants of a model.
+#[derive(Debug, Default)]
+pub struct Request {
+    /// The client's name for it, which comes back in the response.
+    pub id: Option<String>,
+    pub timeout: Option<Duration>,
+    pub inputs: Inputs,
+    /// In the order of the reply. Naming none asks for all.
+    pub outputs: Vec<Wanted>,
+}
+
+#[derive(Debug)]
+pub struct Wanted {
+    pub name: String,
+    /// Above 0, that many of the best classes are returned in place of the tensor.
+    pub classes: usize,
+}
+
+/// What the model gave.
+pub struct Response<'a> {
+    pub id: Option<String>,
+    pub model_name: &'a str,
+    pub model_version: &'a str,
+    pub outputs: Vec<(&'a str, Output)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Output {
+    Numbers(Tensor),
+    Strings { shape: Vec<usize>, elements: Vec<String> },
+}
+
+/// One inference call in a transport's own form. The service chooses when and where it is decoded
+/// and encoded, since either can take as long as the model.
+pub trait Call: Send + 'static {
+    /// What the reply needs from the request, such as the form to take.
+    type Context: Send;
+    type Reply: Send;
+
+    /// Whether decoding would hold up a network thread for more than a fraction of a millisecond.
+    fn is_heavy(&self) -> bool;
+
+    /// `charge` covers the call as it came, and must grow ahead of anything that is much larger.
+    fn decode(self, inputs: &[TensorSpec], charge: &mut Charge)
+    -> Result<(Request, Self::Context)>;
+
+    fn encode(context: Self::Context, response: Response) -> Result<Self::Reply>;
+}

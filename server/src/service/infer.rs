@@ -1,0 +1,184 @@
+//! The way of one request: received, decoded, queued, run, encoded and accounted for.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sampan_engine::Tensor;
+use tokio::time::timeout_at;
+use tracing::Level;
+
+use super::metrics::Outcome;
+use super::{
+    Call, Charge, Envelope, Error, ErrorKind, Response, Result, ServedModel, Service, Stages,
+};
+
+/// Writing more elements than this as text would hold up a network thread.
+const LIGHT_ELEMENTS: usize = 4096;
+
+/// The characters of a client's id that are logged.
+const LOGGED_ID: usize = 128;
+
+/// What is known of a request so far. It is counted and logged when this is dropped, so also if
+/// the client leaves and takes the future with it.
+struct Record<'a> {
+    envelope: &'a Envelope<'a>,
+    served: &'a ServedModel,
+    slow: Duration,
+    start: Instant,
+    id: Option<String>,
+    rows: usize,
+    shapes: Vec<Vec<usize>>,
+    stages: Stages,
+    outcome: Option<Result<()>>,
+}
+
+impl Service {
+    /// `receive` reads the call off the wire. It is not polled if there is no room for it.
+    pub async fn infer<C: Call>(
+        &self,
+        envelope: Envelope<'_>,
+        receive: impl Future<Output = Result<(C, Charge)>>,
+    ) -> Result<C::Reply> {
+        let served = self.repository.get(envelope.model, envelope.version);
+        let served = served.inspect_err(|_| self.metrics.count_unknown_model(envelope.protocol))?;
+        let mut record = Record::new(&envelope, &served, self.limits.slow_request);
+        let outcome = self.answer(&served, receive, &mut record).await;
+        record.outcome = Some(outcome.as_ref().map(drop).map_err(Error::clone));
+        outcome
+    }
+
+    async fn answer<C: Call>(
+        &self,
+        served: &Arc<ServedModel>,
+        receive: impl Future<Output = Result<(C, Charge)>>,
+        record: &mut Record<'_>,
+    ) -> Result<C::Reply> {
+        // The place is not kept during the upload, or slow clients could fill the queue.
+        served.lane.enter()?;
+        let (call, mut charge) = receive.await?;
+        let place = served.lane.enter()?;
+        record.start = Instant::now();
+        let deadline = record.start + self.limits.request_timeout;
+        let deadline = record.envelope.deadline.map_or(deadline, |own| own.min(deadline));
+
+        let (heavy, model) = (call.is_heavy(), served.clone());
+        let decode = move || Ok((call.decode(&model.inputs, &mut charge)?, charge));
+        let ((request, context), mut charge) = self.offload(heavy, deadline, decode).await?;
+        record.id = request.id.as_ref().map(|id| id.chars().take(LOGGED_ID).collect());
+        let (inputs, selection) =
+            (served.arrange(request.inputs)?, served.select(&request.outputs)?);
+        charge.set(bytes_of(&inputs));
+        record.rows = served.rows(&inputs);
+        record.shapes = inputs.iter().map(|input| input.shape().into()).collect();
+        record.stages.decoding = record.start.elapsed();
+
+        let own_deadline = request.timeout.and_then(|timeout| record.start.checked_add(timeout));
+        let deadline = own_deadline.map_or(deadline, |own| own.min(deadline));
+        let run = self.scheduler.submit(served.clone(), place, inputs, deadline);
+        let finished = before(deadline, run).await?;
+        let Stages { queue, planning, compute, .. } = &mut record.stages;
+        (*queue, *planning, *compute) = (finished.queue, finished.planning, finished.compute);
+        charge.set(bytes_of(&finished.outputs));
+
+        let (tensors, model, start) = (finished.outputs, served.clone(), Instant::now());
+        let heavy = tensors.iter().map(Tensor::len).sum::<usize>() > LIGHT_ELEMENTS;
+        let encode = move || {
+            let outputs = selection.into_iter().map(|selected| model.present(selected, &tensors));
+            let outputs = outputs.collect::<Result<_>>()?;
+            let (id, model_name, model_version) = (request.id, &*model.name, &*model.version);
+            C::encode(context, Response { id, model_name, model_version, outputs })
+        };
+        let reply = self.offload(heavy, deadline, encode).await?;
+        record.stages.encoding = start.elapsed();
+        Ok(reply)
+    }
+
+    /// Heavy work goes to other threads, a few pieces at a time. Light work is done before a thread
+    /// could have woken up.
+    async fn offload<T: Send + 'static>(
+        &self,
+        heavy: bool,
+        deadline: Instant,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if !heavy {
+            return work();
+        }
+        before(deadline, async {
+            let turn = self.codec_turns.clone().acquire_owned().await.map_err(Error::internal)?;
+            let task = tokio::task::spawn_blocking(move || (work(), turn).0);
+            task.await.map_err(Error::internal)?
+        })
+        .await
+    }
+}
+
+async fn before<T>(deadline: Instant, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout_at(deadline.into(), work).await.unwrap_or_else(|_| Err(Error::deadline_exceeded()))
+}
+
+fn bytes_of(tensors: &[Tensor]) -> usize {
+    tensors.iter().map(|tensor| tensor.as_bytes().len()).sum()
+}
+
+impl<'a> Record<'a> {
+    fn new(envelope: &'a Envelope, served: &'a ServedModel, slow: Duration) -> Self {
+        let (id, rows, shapes, stages, outcome) = Default::default();
+        Self { envelope, served, slow, start: Instant::now(), id, rows, shapes, stages, outcome }
+    }
+
+    fn log(&self, outcome: Outcome, total: Duration) {
+        let error = self.outcome.as_ref().and_then(|outcome| outcome.as_ref().err());
+        let ms = |time: Duration| time.as_micros() as f64 / 1000.0;
+        // What a run spent is only known if it finished.
+        let stage = |time: Duration| (outcome == Outcome::Success).then(|| ms(time));
+        let shapes = || {
+            let inputs = self.served.inputs.iter().zip(&self.shapes);
+            let each = inputs.map(|(spec, shape)| format!("{}: {shape:?}", spec.name));
+            Vec::from_iter(each).join(", ")
+        };
+        // A macro, because an event's level must be a constant.
+        macro_rules! log {
+            ($level:expr, $message:literal) => {
+                tracing::event!(
+                    $level,
+                    request_id = self.envelope.request_id,
+                    id = self.id.as_deref(),
+                    model = self.served.name,
+                    version = self.served.version,
+                    protocol = self.envelope.protocol.name(),
+                    outcome = outcome.name(),
+                    error = error.map(|error| error.message.as_str()),
+                    shapes = shapes(),
+                    total_ms = ms(total),
+                    queue_ms = stage(self.stages.queue),
+                    planning_ms = stage(self.stages.planning),
+                    compute_ms = stage(self.stages.compute),
+                    $message
+                )
+            };
+        }
+        if error.is_some_and(|error| error.kind == ErrorKind::Internal) {
+            log!(Level::ERROR, "failed request");
+        } else if total >= self.slow {
+            log!(Level::WARN, "slow request");
+        } else {
+            log!(Level::DEBUG, "request");
+        }
+    }
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        let (outcome, total) = (Outcome::of(self.outcome.as_ref()), self.start.elapsed());
+        let protocol = self.envelope.protocol;
+        self.served.metrics.count_request(protocol, outcome, total, self.stages.queue);
+        match outcome {
+            Outcome::Success => {
+                self.served.statistics().add_success(self.rows, total, &self.stages)
+            }
+            _ => self.served.statistics().add_failure(total),
+        }
+        self.log(outcome, total);
+    }
+}

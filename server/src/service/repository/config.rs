@@ -1,0 +1,95 @@
+//! The optional `config.toml` beside a model.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::num::{NonZeroU16, NonZeroUsize};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+use crate::text;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ModelConfig {
+    pub versions: Option<Versions>,
+    pub cache_capacity: Option<usize>,
+    pub queue_capacity: Option<NonZeroU16>,
+    pub batching: Option<BatchingConfig>,
+    /// Each entry is one run: a shape for every input.
+    pub warmup: Option<Vec<BTreeMap<String, Vec<usize>>>>,
+    /// From a tensor's exported name to the one that clients use.
+    pub names: BTreeMap<String, String>,
+    /// From an output's name to a file with one label a line.
+    pub labels: BTreeMap<String, PathBuf>,
+    /// Where the file is.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct BatchingConfig {
+    pub max_rows: NonZeroU16,
+    #[serde(default, deserialize_with = "duration")]
+    pub max_delay: Duration,
+}
+
+/// Which versions are served.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = r#"expected "latest", "all", { latest = N } or a list of version numbers"#)]
+pub enum Versions {
+    Named(Selection),
+    Only(BTreeSet<u64>),
+    Latest { latest: NonZeroUsize },
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Selection {
+    Latest,
+    All,
+}
+
+impl Default for Versions {
+    fn default() -> Self {
+        Self::Named(Selection::Latest)
+    }
+}
+
+impl Versions {
+    /// Whether to serve `version` beside that many higher ones.
+    pub fn wants(&self, version: u64, higher_served: usize) -> bool {
+        match self {
+            Self::Named(Selection::Latest) => higher_served == 0,
+            Self::Named(Selection::All) => true,
+            Self::Only(listed) => listed.contains(&version),
+            Self::Latest { latest } => higher_served < latest.get(),
+        }
+    }
+}
+
+impl ModelConfig {
+    /// `None` if the folder has no such file.
+    pub fn read(folder: &Path) -> Result<Option<Self>> {
+        let path = folder.join("config.toml");
+        let text = match text::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            text => text.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        let config: Self = toml::from_str(&text).map_err(|error| {
+            // The error's own text is a drawing of several lines, which suits no log.
+            let before = error.span().map_or("", |span| &text[..span.start]);
+            anyhow!("{}, line {}: {}", path.display(), before.split('\n').count(), error.message())
+        })?;
+        Ok(Some(Self { folder: folder.into(), ..config }))
+    }
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    text::duration(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+}

@@ -1,0 +1,130 @@
+use std::sync::mpsc;
+
+use futures_util::future::join_all;
+
+use super::*;
+use crate::service::refuse;
+
+type Behaviour = Box<dyn Fn(&Tensor, &RunOptions) -> Result<Tensor> + Send + Sync>;
+
+struct Fake {
+    lane: Lane,
+    behaviour: Behaviour,
+    shapes_run: Mutex<Vec<Vec<usize>>>,
+}
+
+impl Runnable for Fake {
+    fn name(&self) -> &str {
+        "fake"
+    }
+
+    fn lane(&self) -> &Lane {
+        &self.lane
+    }
+
+    fn run(&self, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Run> {
+        self.shapes_run.lock().unwrap().push(inputs[0].shape().into());
+        let mut run = Run::default();
+        run.outputs.push((self.behaviour)(&inputs[0], options)?);
+        Ok(run)
+    }
+}
+
+fn fake(
+    max_rows: Option<usize>,
+    behaviour: impl Fn(&Tensor, &RunOptions) -> Result<Tensor> + Send + Sync + 'static,
+) -> Arc<Fake> {
+    let batching = max_rows.map(|max_rows| Batching { max_rows, max_delay: Duration::ZERO });
+    let lane = Lane::new(100, batching);
+    Arc::new(Fake { lane, behaviour: Box::new(behaviour), shapes_run: Mutex::default() })
+}
+
+fn echo(x: &Tensor, _: &RunOptions) -> Result<Tensor> {
+    match x.as_slice::<i32>().unwrap() {
+        [.., -1] | [-1, ..] => refuse!("a bad element"),
+        [-2, ..] => panic!("a kernel's bug"),
+        _ => Ok(x.clone()),
+    }
+}
+
+fn filled(shape: [usize; 2], value: i32) -> Tensor {
+    Tensor::new(shape, vec![value; shape[0] * shape[1]]).unwrap()
+}
+
+fn submit(
+    scheduler: &Scheduler,
+    model: &Arc<Fake>,
+    input: Tensor,
+) -> impl Future<Output = Result<Finished>> {
+    let deadline = Instant::now() + Duration::from_secs(3600);
+    scheduler.submit(model.clone(), model.lane.enter().unwrap(), vec![input], deadline)
+}
+
+/// Queues them all before a runner exists, so that what merges does not depend on timing.
+async fn run_all(jobs: Vec<(&Arc<Fake>, Tensor)>) -> Vec<Result<Tensor, ErrorKind>> {
+    let scheduler = Scheduler::new(0).unwrap();
+    let pending = Vec::from_iter(jobs.into_iter().map(|(model, x)| submit(&scheduler, model, x)));
+    let shared = scheduler.shared.clone();
+    thread::spawn(move || shared.work());
+    let outcomes = join_all(pending).await.into_iter();
+    outcomes.map(|outcome| Ok(outcome.map_err(|error| error.kind)?.outputs.remove(0))).collect()
+}
+
+#[tokio::test]
+async fn only_equal_trailing_shapes_merge_and_each_gets_its_own_rows() {
+    let model = fake(Some(4), echo);
+    let shapes = [[1, 3], [1, 5], [2, 3], [9, 3], [2, 5], [1, 3], [0, 3], [1, 3]];
+    let inputs = Vec::from_iter(shapes.into_iter().zip(0..).map(|(shape, n)| filled(shape, n)));
+    let outputs = run_all(inputs.iter().map(|x| (&model, x.clone())).collect()).await;
+    assert_eq!(outputs, Vec::from_iter(inputs.into_iter().map(Ok)));
+    // The second run is the check that follows a model's first batch.
+    let runs = [[4, 3], [1, 3], [3, 5], [9, 3], [0, 3], [1, 3]];
+    assert_eq!(*model.shapes_run.lock().unwrap(), runs);
+}
+
+#[tokio::test]
+async fn a_bad_request_or_a_panic_fails_no_other() {
+    for (value, kind) in [(-1, ErrorKind::Invalid), (-2, ErrorKind::Internal)] {
+        let model = fake(Some(8), echo);
+        let outputs = run_all([value, 1, 2].map(|n| (&model, filled([1, 2], n))).into()).await;
+        assert_eq!(outputs, [Err(kind), Ok(filled([1, 2], 1)), Ok(filled([1, 2], 2))]);
+    }
+}
+
+#[tokio::test]
+async fn outputs_whose_rows_match_the_batch_by_chance_are_not_split() {
+    // Two boxes for any input, tagged with its first element.
+    let model = fake(Some(2), |x, _| Ok(filled([2, 4], x.as_slice().unwrap()[0])));
+    let outputs = run_all([1, 2, 3, 4].map(|n| (&model, filled([1, 1], n))).into()).await;
+    assert_eq!(outputs, [1, 2, 3, 4].map(|n| Ok(filled([2, 4], n))));
+    assert_eq!(model.shapes_run.lock().unwrap().iter().filter(|shape| shape[0] > 1).count(), 1);
+}
+
+#[tokio::test]
+async fn a_long_queue_does_not_hold_up_another_model() {
+    let (log, order) = mpsc::channel();
+    let [busy, quiet] = ["busy", "quiet"].map(|name| {
+        let log = log.clone();
+        fake(None, move |x, _| Ok(log.send(name).map(|()| x.clone()).unwrap()))
+    });
+    let models = [&busy; 50].into_iter().chain([&quiet]);
+    run_all(models.map(|model| (model, filled([1, 1], 0))).collect()).await;
+    assert_eq!(order.try_iter().position(|name| name == "quiet"), Some(1));
+}
+
+#[tokio::test]
+async fn a_running_job_learns_that_its_caller_has_gone() {
+    let (started, has_started) = mpsc::channel();
+    let endless = fake(None, move |_, options| {
+        started.send(()).unwrap();
+        while !options.is_cancelled.unwrap()() {
+            thread::yield_now();
+        }
+        Err(Error::deadline_exceeded())
+    });
+    let (scheduler, next) = (Scheduler::new(1).unwrap(), fake(None, echo));
+    let pending = submit(&scheduler, &endless, filled([1, 1], 0));
+    has_started.recv().unwrap();
+    drop(pending);
+    assert_eq!(submit(&scheduler, &next, filled([1, 1], 7)).await.unwrap().outputs.len(), 1);
+}

@@ -1,0 +1,133 @@
+//! One loaded version of a model, as clients see it.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use sampan_engine::{LoadOptions, Model, Run, RunOptions, Tensor, TensorSpec};
+
+use super::classify::classify;
+use super::metrics::ModelMetrics;
+use super::scheduler::{Lane, Runnable};
+use super::{Inputs, Output, Result, Statistics, Wanted, refuse};
+use crate::host::TrimHeap;
+
+/// Requests hold it by `Arc`, so it outlives its replacement for as long as they need it.
+pub struct ServedModel {
+    pub name: String,
+    pub version: String,
+    /// In the model's order, under the names that clients use.
+    pub inputs: Vec<TensorSpec>,
+    pub outputs: Vec<TensorSpec>,
+    /// For each output, the names of its classes.
+    pub(super) labels: Vec<Vec<String>>,
+    pub(super) model: Model,
+    pub(super) options: LoadOptions,
+    pub(super) lane: Lane,
+    pub(super) metrics: ModelMetrics,
+    pub(super) statistics: Mutex<Statistics>,
+    /// Last, so that it is dropped after the weights.
+    pub(super) _trim: TrimHeap,
+}
+
+/// An output to return, by its place among the model's.
+#[derive(Clone, Copy)]
+pub struct Selected {
+    place: usize,
+    classes: usize,
+}
+
+impl ServedModel {
+    pub fn statistics(&self) -> MutexGuard<'_, Statistics> {
+        self.statistics.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The tensors in the model's order, if there is exactly one that suits each input. The engine
+    /// would check this too, but only after the queue, and under the exported names.
+    pub(super) fn arrange(&self, given: Inputs) -> Result<Vec<Tensor>> {
+        let mut found = vec![None; self.inputs.len()];
+        for (name, tensor) in given {
+            let place = place_of(&name, &self.inputs, "input")?;
+            let (spec, dtype, shape) = (&self.inputs[place], tensor.dtype(), tensor.shape());
+            let mut sizes = spec.shape.iter().zip(shape);
+            if (spec.dtype, spec.shape.len()) != (dtype, shape.len())
+                || sizes.any(|(declared, &size)| declared.is_some_and(|fixed| fixed != size))
+            {
+                refuse!("input {name:?} must be {spec}, but is {dtype} {shape:?}");
+            }
+            if found[place].replace(tensor).is_some() {
+                refuse!("input {name:?} is given twice");
+            }
+        }
+        let present = |(tensor, spec): (_, &TensorSpec)| match tensor {
+            Some(tensor) => Ok(tensor),
+            None => refuse!("input {:?} is missing; it must be {spec}", spec.name),
+        };
+        found.into_iter().zip(&self.inputs).map(present).collect()
+    }
+
+    pub(super) fn select(&self, wanted: &[Wanted]) -> Result<Vec<Selected>> {
+        if wanted.is_empty() {
+            return Ok((0..self.outputs.len())
+                .map(|place| Selected { place, classes: 0 })
+                .collect());
+        }
+        let mut selection = Vec::<Selected>::new();
+        for &Wanted { ref name, classes } in wanted {
+            let place = place_of(name, &self.outputs, "output")?;
+            if selection.iter().any(|earlier| earlier.place == place) {
+                refuse!("output {name:?} is requested twice");
+            }
+            selection.push(Selected { place, classes });
+        }
+        Ok(selection)
+    }
+
+    pub(super) fn present(&self, selected: Selected, all: &[Tensor]) -> Result<(&str, Output)> {
+        let Selected { place, classes } = selected;
+        let by_row = self.lane.batching().is_some();
+        let output = match classes {
+            0 => Output::Numbers(all[place].clone()),
+            _ => classify(&all[place], classes, by_row, &self.labels[place])?,
+        };
+        Ok((&self.outputs[place].name, output))
+    }
+
+    /// As Triton counts them: a model that does not batch has no rows, only requests.
+    pub(super) fn rows(&self, inputs: &[Tensor]) -> usize {
+        let first = inputs.first().filter(|_| self.lane.batching().is_some());
+        first.map_or(1, |input| input.shape()[0])
+    }
+
+    /// Runs without a trace in the metrics of requests.
+    pub(super) fn compute(&self, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Run> {
+        let names = self.model.inputs().iter().map(|spec| &spec.name);
+        Ok(self.model.run_with(&Vec::from_iter(names.zip(inputs)), options)?)
+    }
+}
+
+impl Runnable for ServedModel {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn lane(&self) -> &Lane {
+        &self.lane
+    }
+
+    fn run(&self, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Run> {
+        let rows = self.rows(&inputs);
+        let run = self.compute(inputs, options)?;
+        self.metrics.count_run(rows, &run);
+        self.statistics().runs += 1;
+        Ok(run)
+    }
+}
+
+pub(super) fn place_of(name: &str, specs: &[TensorSpec], side: &str) -> Result<usize> {
+    match specs.iter().position(|spec| spec.name == name) {
+        Some(place) => Ok(place),
+        None => {
+            let known = Vec::from_iter(specs.iter().map(|spec| &spec.name));
+            refuse!("the model has no {side} {name:?}; its {side}s are {known:?}")
+        }
+    }
+}

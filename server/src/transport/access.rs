@@ -1,0 +1,73 @@
+//! Who may talk to the server: TLS, and the bearer token.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use axum::http::{HeaderMap, header};
+use subtle::ConstantTimeEq;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use crate::text;
+
+pub struct Access {
+    pub token: Option<Token>,
+    tls: Option<ServerConfig>,
+}
+
+#[derive(Clone)]
+pub struct Token(String);
+
+impl Access {
+    /// `identity` is a chain of certificates and its key.
+    pub fn read(token: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<Self> {
+        let read_token = |path: &Path| {
+            Token::read(path).with_context(|| format!("cannot use --token-file {}", path.display()))
+        };
+        Ok(Self {
+            token: token.map(read_token).transpose()?,
+            tls: identity.map(|(chain, key)| tls_config(chain, key)).transpose()?,
+        })
+    }
+
+    pub(super) fn acceptor(&self, application: &str) -> Option<TlsAcceptor> {
+        let mut config = self.tls.clone()?;
+        config.alpn_protocols = vec![application.into()];
+        Some(Arc::new(config).into())
+    }
+}
+
+impl Token {
+    fn read(path: &Path) -> Result<Self> {
+        let token = text::read(path)?.trim().to_owned();
+        let is_one_word = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        ensure!(is_one_word, "it must hold one word of printable ASCII");
+        Ok(Self(token))
+    }
+
+    pub(super) fn is_in(&self, headers: &HeaderMap) -> bool {
+        let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        credentials.and_then(|text| text.split_once(' ')).is_some_and(|(scheme, given)| {
+            scheme.eq_ignore_ascii_case("bearer")
+                && given.trim().as_bytes().ct_eq(self.0.as_bytes()).into()
+        })
+    }
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
+fn tls_config(chain_file: &Path, key_file: &Path) -> Result<ServerConfig> {
+    let chain = CertificateDer::pem_file_iter(chain_file).and_then(Iterator::collect);
+    let chain: Vec<_> =
+        chain.with_context(|| format!("cannot read --tls-cert {}", chain_file.display()))?;
+    ensure!(!chain.is_empty(), "--tls-cert {} holds no PEM certificate", chain_file.display());
+    let key = PrivateKeyDer::from_pem_file(key_file)
+        .with_context(|| format!("cannot read a PEM key from --tls-key {}", key_file.display()))?;
+    let builder = ServerConfig::builder_with_provider(ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+    let config = builder.with_single_cert(chain, key);
+    config.context("cannot use --tls-key with --tls-cert")
+}

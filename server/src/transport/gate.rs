@@ -1,0 +1,111 @@
+//! What every request passes on its way to a route, and its reply on the way back.
+
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Request, header};
+use axum::response::{IntoResponse, Response};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use tonic::Status;
+use tower::ServiceExt;
+
+use super::Port;
+use crate::protocol::{Busy, Exchange, LimitedBody, grpc, http};
+use crate::service::{Bodies, Charge, Error, ErrorKind, Protocol, Refusal};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const MAX_REQUEST_ID: usize = 128;
+
+impl Port {
+    pub(super) async fn handle(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        busy: Busy,
+        is_spare: bool,
+    ) -> Response {
+        let is_http = self.protocol == Protocol::Http;
+        let id = request_id(request.headers());
+        let exchange = Exchange::new(self.service.clone(), self.protocol, id, busy);
+        // A client that waits to be told to continue has sent nothing that needs discarding.
+        let discard_rest = is_http && !request.headers().contains_key(header::EXPECT);
+        let mut request =
+            request.map(|body| LimitedBody::new(body, exchange.clone(), discard_rest));
+        request.extensions_mut().insert(exchange.clone());
+
+        let mut response = match self.objection(&request, is_spare) {
+            Some((reason, error)) => self.refusal(exchange.refuse(reason, error)),
+            None => {
+                let Ok(response) = self.router.clone().oneshot(request).await;
+                if response.extensions().get().is_some_and(grpc::is_over_size_limit) {
+                    exchange.refuse_size();
+                }
+                exchange.refusal().map_or(response, |error| self.refusal(error))
+            }
+        };
+        if let Ok(id) = HeaderValue::from_str(&exchange.id) {
+            response.headers_mut().insert(REQUEST_ID, id);
+        }
+        // A client that connects anew is sent to a server that is not about to stop.
+        if is_http && (is_spare || self.service.is_draining()) {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response.map(|body| charged(body, self.service.bodies.clone()))
+    }
+
+    fn objection<B>(&self, request: &Request<B>, is_spare: bool) -> Option<(Refusal, Error)> {
+        let probes = match self.protocol {
+            Protocol::Http => &http::PROBES[..],
+            Protocol::Grpc => &grpc::PROBES,
+        };
+        if probes.contains(&request.uri().path()) {
+            None
+        } else if self.token.as_ref().is_some_and(|token| !token.is_in(request.headers())) {
+            let message = "expected \"Authorization: Bearer\" with the token in --token-file";
+            Some((Refusal::Token, Error::new(ErrorKind::Unauthenticated, message)))
+        } else if is_spare {
+            let limit = self.service.limits.max_connections;
+            let message = format!("{limit} connections are open, the limit of --max-connections");
+            Some((Refusal::Connections, Error::new(ErrorKind::Unavailable, message)))
+        } else {
+            None
+        }
+    }
+
+    fn refusal(&self, error: Error) -> Response {
+        match self.protocol {
+            Protocol::Http => error.into_response(),
+            Protocol::Grpc => Status::from(error).into_http(),
+        }
+    }
+}
+
+/// The one that a client or a proxy has given, or a new one.
+fn request_id(headers: &HeaderMap) -> String {
+    let given = headers.get(REQUEST_ID).and_then(|value| value.to_str().ok());
+    let given = given.filter(|id| (1..=MAX_REQUEST_ID).contains(&id.len()));
+    given.map_or_else(|| format!("{:016x}", fastrand::u64(..)), String::from)
+}
+
+/// Keeps each piece of a reply in the memory budget until it has been written to the socket.
+fn charged(body: Body, bodies: Arc<Bodies>) -> Body {
+    struct Piece(Bytes, #[expect(dead_code, reason = "it is held to be dropped")] Charge);
+
+    impl AsRef<[u8]> for Piece {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+
+    // Errors and descriptions are small, and come with a length that wrapping would hide.
+    if body.size_hint().exact().is_some() {
+        return body;
+    }
+    Body::new(body.map_frame(move |frame| {
+        frame.map_data(|bytes| {
+            let mut charge = bodies.open();
+            charge.set(bytes.len());
+            Bytes::from_owner(Piece(bytes, charge))
+        })
+    }))
+}

@@ -1,0 +1,146 @@
+//! Connections: accepting them, TLS, their limits and their end. Both ports are served alike.
+
+mod access;
+mod gate;
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{debug, warn};
+
+pub use self::access::{Access, Token};
+use crate::protocol::{Activity, grpc, http};
+use crate::service::{Protocol, Service};
+
+/// Connections over the limit that are held for a moment, to answer a probe or to say why not.
+pub const SPARE_CONNECTIONS: usize = 64;
+const SPARE_LIFETIME: Duration = Duration::from_secs(2);
+
+/// At the stop, how long a connection stays open for a request that is already on its way.
+const LAST_CALL: Duration = Duration::from_millis(200);
+
+/// How long to wait after a failure to accept, which is mostly a lack of file descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// What is served on one port.
+pub struct Port {
+    service: Arc<Service>,
+    protocol: Protocol,
+    router: Router,
+    token: Option<Token>,
+    tls: Option<TlsAcceptor>,
+    stop: CancellationToken,
+}
+
+impl Port {
+    pub fn new(
+        service: &Arc<Service>,
+        protocol: Protocol,
+        access: &Access,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let (router, application) = match protocol {
+            Protocol::Http => (http::router(), "http/1.1"),
+            Protocol::Grpc => (grpc::router(service, stop)?, "h2"),
+        };
+        let (token, tls) = (access.token.clone(), access.acceptor(application));
+        Ok(Self { service: service.clone(), protocol, router, token, tls, stop: stop.clone() })
+    }
+
+    /// Serves until the stop, and then until the requests that were accepted have been answered.
+    pub async fn serve(self, listener: TcpListener) {
+        let (port, connections) = (Arc::new(self), TaskTracker::new());
+        let regular = Arc::new(Semaphore::new(port.service.limits.max_connections));
+        let spare = Arc::new(Semaphore::new(SPARE_CONNECTIONS));
+        while let Some(accepted) = port.stop.run_until_cancelled(listener.accept()).await {
+            let (stream, _) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    warn!(error = error.to_string(), "cannot accept a connection");
+                    sleep(ACCEPT_PAUSE).await;
+                    continue;
+                }
+            };
+            let seat = regular.clone().try_acquire_owned();
+            let is_spare = seat.is_err();
+            let Ok(seat) = seat.or_else(|_| spare.clone().try_acquire_owned()) else { continue };
+            let port = port.clone();
+            connections.spawn(async move {
+                port.service.metrics.connections.inc();
+                if let Err(error) = port.converse(stream, is_spare).await {
+                    debug!(error = error.to_string(), "a connection broke off");
+                }
+                drop(seat);
+                port.service.metrics.connections.dec();
+            });
+        }
+        drop(listener);
+        connections.close();
+        connections.wait().await;
+    }
+
+    async fn converse(
+        self: &Arc<Self>,
+        stream: TcpStream,
+        is_spare: bool,
+    ) -> Result<(), axum::BoxError> {
+        let patience = if is_spare { SPARE_LIFETIME } else { self.service.limits.client_timeout };
+        stream.set_nodelay(true)?;
+        let stream = match &self.tls {
+            Some(tls) => Either::Left(Box::new(timeout(patience, tls.accept(stream)).await??)),
+            None => Either::Right(stream),
+        };
+        self.serve_requests(stream, is_spare, patience).await
+    }
+
+    async fn serve_requests(
+        self: &Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        is_spare: bool,
+        patience: Duration,
+    ) -> Result<(), axum::BoxError> {
+        let activity = Activity::new();
+        let handler = service_fn(|request| {
+            let reply = self.clone().handle(request, activity.begin(), is_spare);
+            async move { Ok::<_, Infallible>(reply.await) }
+        });
+        let mut builder = Builder::new(TokioExecutor::new());
+        builder.http2().timer(TokioTimer::new()).keep_alive_interval(patience);
+        let builder = match self.protocol {
+            Protocol::Http => builder.http1_only(),
+            Protocol::Grpc => builder.http2_only(),
+        };
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), handler));
+
+        let last_call = async {
+            self.stop.cancelled().await;
+            sleep(LAST_CALL).await;
+        };
+        tokio::select! {
+            outcome = connection.as_mut() => return outcome,
+            () = last_call => {}
+            () = sleep(SPARE_LIFETIME), if is_spare => {}
+            () = activity.idle_for(patience) => {}
+        }
+        // What is under way may finish, unless it is the client that keeps it from finishing.
+        connection.as_mut().graceful_shutdown();
+        tokio::select! {
+            outcome = connection => outcome,
+            () = activity.idle_for(patience + LAST_CALL) => Ok(()),
+        }
+    }
+}
