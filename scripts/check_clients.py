@@ -17,7 +17,7 @@ import tritonclient.http as triton_http
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from checking import TIMEOUT_S, NoAnswerError, Sampan, parse_command_line, report
-from serving import LOOPBACK, Addresses, serve
+from serving import LOOPBACK, Running, serve
 from zoo.cases import Case
 from zoo.tensors import Tensors, load_tensors, not_bit_identical
 
@@ -65,7 +65,7 @@ def faults(case: Case, fetch: Callable[[], Tensors], from_run: Tensors) -> list[
     ]
 
 
-def check(sampan: Sampan, server: Addresses, case: Case) -> Iterator[tuple[str, list[str]]]:
+def check(sampan: Sampan, server: Running, case: Case) -> Iterator[tuple[str, list[str]]]:
     try:
         from_run = sampan.run(case)
     except NoAnswerError as error:

@@ -17,49 +17,49 @@ LOOPBACK = "127.0.0.1"
 
 
 @dataclass(frozen=True)
-class Addresses:
+class Running:
     http: str
     grpc: str
+    pid: int
 
 
 @contextmanager
-def serve(sampan: Sampan, models: Collection[Path]) -> Iterator[Addresses]:
-    """Serves a repository of copies of these model folders, and yields once all are ready."""
+def serve(sampan: Sampan, models: Collection[Path]) -> Iterator[Running]:
+    """Serves a repository of copies of these model folders, and yields once it is ready."""
     with tempfile.TemporaryDirectory() as repository:
         for model in models:
             folder = Path(repository, model.name)
             shutil.copytree(model, folder, ignore=shutil.ignore_patterns("cases"))
-        addresses = _free_addresses()
-        flags = ("--http", addresses.http, "--grpc", addresses.grpc)
+        http_address, grpc_address = free_addresses()
+        flags = ("--http", http_address, "--grpc", grpc_address)
         with subprocess.Popen(sampan.command("serve", repository, *flags)) as server:
             try:
-                for model in models:
-                    _wait_until_ready(server, addresses.http, model.name)
-                yield addresses
+                wait_until_ready(server, http_address)
+                yield Running(http_address, grpc_address, server.pid)
             finally:
                 server.kill()
 
 
-def _free_addresses() -> Addresses:
+def free_addresses() -> list[str]:
     # Both are held at once, so that they differ.
     with socket.create_server((LOOPBACK, 0)) as one, socket.create_server((LOOPBACK, 0)) as other:
-        return Addresses(*(f"{LOOPBACK}:{held.getsockname()[1]}" for held in (one, other)))
+        return [f"{LOOPBACK}:{held.getsockname()[1]}" for held in (one, other)]
 
 
-def _wait_until_ready(server: subprocess.Popen[bytes], address: str, model: str) -> None:
+def wait_until_ready(server: subprocess.Popen[bytes], address: str) -> None:
     deadline = time.monotonic() + TIMEOUT_S
-    while not _is_ready(address, model):
+    while not _is_ready(address):
         if server.poll() is not None:
             raise SystemExit(f"sampan serve exited with {server.returncode} before it was ready")
         if time.monotonic() > deadline:
-            raise SystemExit(f"{model} was not ready in {TIMEOUT_S} s")
-        time.sleep(0.1)
+            raise SystemExit(f"sampan serve was not ready in {TIMEOUT_S} s")
+        time.sleep(0.001)
 
 
-def _is_ready(address: str, model: str) -> bool:
+def _is_ready(address: str) -> bool:
     try:
         with closing(http.client.HTTPConnection(address, timeout=5)) as connection:
-            connection.request("GET", f"/v2/models/{model}/ready")
+            connection.request("GET", "/v2/health/ready")
             return connection.getresponse().status == http.HTTPStatus.OK
     except OSError:
         return False

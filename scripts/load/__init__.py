@@ -1,0 +1,1 @@
+"""Putting load on a running server, and watching what it does."""
