@@ -60,6 +60,8 @@ def rates(server: Running, model: str, seconds: float) -> tuple[float, float]:
     served, failed = (
         (after[k]["count"] - before[k]["count"]) / elapsed for k in ("success", "fail")
     )
+    if not served:
+        raise SystemExit(f"{model} answered no request in {elapsed:.1f} s; try a larger --scale")
     return served, failed
 
 

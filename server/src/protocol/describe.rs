@@ -86,9 +86,8 @@ pub fn statistics(
     Ok(ModelStatisticsResponse { model_stats: chosen.iter().map(|m| statistics_of(m)).collect() })
 }
 
-pub fn index(models: &Repository, only_ready: bool) -> Vec<ModelIndex> {
-    let listings =
-        models.index().into_iter().filter(|each| !only_ready || each.state == State::Ready);
+pub fn index(listings: Vec<Listing>, only_ready: bool) -> Vec<ModelIndex> {
+    let listings = listings.into_iter().filter(|each| !only_ready || each.state == State::Ready);
     let describe = |Listing { name, version, state, reason }| {
         let state = match state {
             State::Ready => "READY",

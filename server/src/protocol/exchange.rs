@@ -70,6 +70,13 @@ impl Exchange {
         if fits { Ok(()) } else { Err(self.refuse_size()) }
     }
 
+    /// Refuses at the outset a body that is declared to be larger than any that could be taken.
+    fn expect(&self, bytes: u64) -> Result<()> {
+        self.check_size(bytes)?;
+        let outcome = self.message().charge.check(bytes as usize);
+        outcome.map_err(|error| self.refuse(Refusal::Memory, error))
+    }
+
     /// Memory is charged as it arrives, so that a promise of a large body holds none.
     fn receive(&self, bytes: usize) -> Result<()> {
         // Over gRPC a frame can span messages, and each message's own prefix is checked instead.
@@ -135,7 +142,7 @@ impl Body for LimitedBody {
         mut self: Pin<&mut Self>,
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>>>> {
-        self.exchange.check_size(self.size_hint().lower())?;
+        self.exchange.expect(self.size_hint().lower())?;
         let Some(body) = &mut self.body else { return Poll::Ready(None) };
         match Pin::new(body).poll_frame(context) {
             Poll::Pending => self.poll_timer(context).map(|refusal| Some(Err(refusal))),

@@ -66,19 +66,22 @@ impl Charge {
         self.bytes
     }
 
+    /// Fails if that much more would not fit even with no other message about.
+    pub fn check(&self, more: usize) -> Result<()> {
+        match self.bytes.saturating_add(more) {
+            needed if needed <= self.bodies.share => Ok(()),
+            needed => Err(self.refusal(ErrorKind::TooLarge, needed, "which is more than")),
+        }
+    }
+
     /// Asks for more, before it is allocated.
     pub fn grow(&mut self, more: usize) -> Result<()> {
-        let (share, needed) = (self.bodies.share, self.bytes.saturating_add(more));
-        let refuse = |kind, problem: &str| {
-            let share = format_args!("the {share} that messages get, a quarter of --memory-limit");
-            Error::new(kind, format_args!("the request needs {needed} bytes, {problem} {share}"))
-        };
-        if needed > share {
-            return Err(refuse(ErrorKind::TooLarge, "which is more than"));
-        }
+        self.check(more)?;
+        let (needed, share) = (self.bytes + more, self.bodies.share);
         let add = |used: usize| used.checked_add(more).filter(|&sum| sum <= share);
-        let added = self.bodies.used.fetch_update(Relaxed, Relaxed, add);
-        added.map_err(|_| refuse(ErrorKind::Exhausted, "but others hold too many of"))?;
+        if self.bodies.used.fetch_update(Relaxed, Relaxed, add).is_err() {
+            return Err(self.refusal(ErrorKind::Exhausted, needed, "but others hold too many of"));
+        }
         self.bytes = needed;
         Ok(())
     }
@@ -87,6 +90,12 @@ impl Charge {
     pub fn set(&mut self, bytes: usize) {
         self.bodies.used.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
         self.bytes = bytes;
+    }
+
+    fn refusal(&self, kind: ErrorKind, needed: usize, problem: &str) -> Error {
+        let share =
+            format!("the {} that messages get, a quarter of --memory-limit", self.bodies.share);
+        Error::new(kind, format_args!("the request needs {needed} bytes, {problem} {share}"))
     }
 }
 

@@ -97,6 +97,12 @@ impl Service {
         self.draining.store(true, Relaxed);
     }
 
+    pub async fn index(self: &Arc<Self>) -> Result<Vec<Listing>> {
+        let service = self.clone();
+        let task = tokio::task::spawn_blocking(move || service.repository.index_with_newcomers());
+        task.await.map_err(Error::internal)
+    }
+
     /// Runs loads and unloads one at a time. One that has begun is finished, whoever still waits.
     pub async fn control(
         self: &Arc<Self>,

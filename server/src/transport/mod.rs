@@ -30,6 +30,9 @@ use crate::service::{Protocol, Service};
 pub const SPARE_CONNECTIONS: usize = 64;
 const SPARE_LIFETIME: Duration = Duration::from_secs(2);
 
+/// A connection keeps its buffer, which the memory budget does not see. Headers must fit in it.
+const READ_BUFFER: usize = 64 << 10;
+
 /// At the stop, how long a connection stays open for a request that is already on its way.
 const LAST_CALL: Duration = Duration::from_millis(200);
 
@@ -119,6 +122,7 @@ impl Port {
             async move { Ok::<_, Infallible>(reply.await) }
         });
         let mut builder = Builder::new(TokioExecutor::new());
+        builder.http1().max_buf_size(READ_BUFFER);
         builder.http2().timer(TokioTimer::new()).keep_alive_interval(patience);
         let builder = match self.protocol {
             Protocol::Http => builder.http1_only(),

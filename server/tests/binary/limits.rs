@@ -123,7 +123,7 @@ fn a_run_that_can_never_fit_is_refused_and_those_that_can_take_turns() {
 fn bodies_have_a_share_of_memory_that_nobody_waits_for() {
     let server = Server::start(&["--memory-limit", "4MiB"]);
     let post = |bytes| server.post_bytes(DEMO_INFER, &[], &padded_request(bytes));
-    assert_mentions(&post(2 << 20).error(413), &["1048576", "--memory-limit"]);
+    assert_mentions(&post(2 << 20).error(413), &["2097152", "1048576", "--memory-limit"]);
 
     let mut holder = server.begin_post(DEMO_INFER, "Content-Length: 900000");
     holder.0.write_all(&padded_request(800_000)).unwrap();

@@ -89,6 +89,8 @@ fn a_load_that_fails_says_why_and_leaves_the_old_version_serving() {
     let server = Server::of(&root, &["--model-control", "explicit"]);
 
     let second = copy_demo(root.path().join("digits/2"));
+    assert_mentions(&server.listing("digits", "2").unwrap().1, &["not been loaded"]);
+    assert_eq!(server.listing("digits", "1").unwrap().0, "READY");
     fs::write(second.join("config.toml"), "warmup = [{ image = [1, 3, 8, 8] }]").unwrap();
     assert_mentions(&server.control("digits", "load").error(400), &["version 2", "warmup"]);
     assert_serves(&server, "digits", "1");

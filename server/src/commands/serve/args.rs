@@ -74,7 +74,8 @@ pub struct LimitArgs {
     pub max_body_size: ByteSize,
 
     /// How deeply a request's JSON may be nested, up to 100
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u8).range(4..=100))]
+    #[arg(long, value_name = "N", default_value_t = 32)]
+    #[arg(value_parser = value_parser!(u8).range(4..=100))]
     pub max_json_depth: u8,
 
     /// Connections that may be open on each port

@@ -85,7 +85,9 @@ async fn serve(args: &Args) -> Result<()> {
     stop.cancel();
     tokio::select! {
         () = ports.wait() => {}
-        _ = timeout(shutdown_timeout, signals.next()) => warn!("closing connections that are still open"),
+        _ = timeout(shutdown_timeout, signals.next()) => {
+            warn!("closing connections that are still open");
+        }
     }
     Ok(())
 }

@@ -132,7 +132,7 @@ impl GrpcInferenceService for Inference {
     ) -> Reply<RepositoryIndexResponse> {
         let RepositoryIndexRequest { repository_name, ready } = request.into_inner();
         check_repository(&repository_name)?;
-        Ok(RepositoryIndexResponse { models: describe::index(&self.service.repository, ready) }
+        Ok(RepositoryIndexResponse { models: describe::index(self.service.index().await?, ready) }
             .into())
     }
 

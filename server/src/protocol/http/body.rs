@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 use crate::protocol::Exchange;
 use crate::protocol::exchange::over_size_limit;
-use crate::service::{Charge, Error, Result, refuse};
+use crate::service::{Charge, Error, ErrorKind, Result, refuse};
 
 /// Parsing more JSON than this would hold up a network thread.
 pub const LIGHT_JSON: usize = 32 << 10;
@@ -62,9 +62,11 @@ impl Received {
             let frame =
                 frame.map_err(|e| exchange.refusal().unwrap_or_else(|| Error::invalid(e)))?;
             let Some(data) = frame.data_ref() else { continue };
-            // The declared length has passed the limit by now, and pages cost nothing until used.
+            // The declared length has passed the limits by now, and pages cost nothing until used.
             let rest = hyper::body::Body::size_hint(&body).lower() as usize;
-            bytes.reserve(data.len() + rest);
+            bytes
+                .try_reserve(data.len() + rest)
+                .map_err(|e| Error::new(ErrorKind::Exhausted, e))?;
             bytes.extend_from_slice(data);
         }
         let limits = &exchange.service.limits;
@@ -183,7 +185,7 @@ mod tests {
     use serde::de::IgnoredAny;
 
     use super::*;
-    use crate::service::{Bodies, ErrorKind};
+    use crate::service::Bodies;
 
     fn received(name: header::HeaderName, value: &'static str, bytes: Vec<u8>) -> Received {
         let headers = HeaderMap::from_iter([(name, HeaderValue::from_static(value))]);

@@ -141,7 +141,7 @@ struct RepositoryRequest {
 
 async fn index(exchange: Context, request: Request) -> Result<impl IntoResponse> {
     let RepositoryRequest { ready, .. } = optional_json(&exchange, request).await?;
-    Ok(Json(describe::index(&exchange.service.repository, ready)))
+    Ok(Json(describe::index(exchange.service.index().await?, ready)))
 }
 
 async fn load(exchange: Context, target: Target, request: Request) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Bringing the repository in line with the disk. All of this blocks, and one caller runs at a time.
+//! Bringing the repository in line with the disk. It blocks, and changes come one at a time.
 
 use std::collections::HashMap;
 use std::panic::{self, AssertUnwindSafe};
@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use tracing::{error, info};
 
 use super::config::{ModelConfig, Versions};
 use super::layout::{self, Candidate, ONLY_VERSION, Stamp};
 use super::prepare::prepare;
-use super::{Control, Repository, Slot, Slots};
+use super::{Control, Listing, Repository, Slot, Slots, State};
 use crate::service::{Error, ErrorKind, Result, ServedModel, refuse};
 
 const FILES_GONE: &str = "its files are gone";
@@ -30,13 +30,13 @@ impl Repository {
         for Candidate { name, versions, .. } in &candidates {
             self.write().insert(name.clone(), [(versions[0].0, Slot::Loading)].into());
         }
-        candidates.iter().for_each(|candidate| _ = self.update(candidate));
-        ensure!(
-            self.is_serving() || self.control != Control::None,
-            "nothing in {} can be served; expected a Paddle model, or NAME/ or NAME/VERSION/ \
-             folders that hold one",
-            root.display()
-        );
+        let problems = Vec::from_iter(candidates.iter().filter_map(|each| self.update(each)));
+        if !self.is_serving() && self.control == Control::None {
+            let expected =
+                "expected a Paddle model, or NAME/ or NAME/VERSION/ folders that hold one";
+            let cause = problems.first().map_or(expected, String::as_str);
+            bail!("nothing in {} can be served: {cause}", root.display());
+        }
         Ok(stamps)
     }
 
@@ -62,6 +62,23 @@ impl Repository {
             }
             previous = current;
         }
+    }
+
+    /// The index, with the versions that have appeared on disk and wait for a load request.
+    pub fn index_with_newcomers(&self) -> Vec<Listing> {
+        let mut listings = self.index();
+        if self.control == Control::Explicit {
+            for Candidate { name, versions, .. } in self.discover().unwrap_or_default() {
+                for (version, _) in versions {
+                    let (name, reason) = (name.clone(), "it has not been loaded".into());
+                    listings.push(Listing { name, version, state: State::Unloaded, reason });
+                }
+            }
+            // The sort is stable, so of two listings the one that was known comes first and stays.
+            listings.sort_by(|a, b| (&a.name, a.version).cmp(&(&b.name, b.version)));
+            listings.dedup_by(|a, b| (&a.name, a.version) == (&b.name, b.version));
+        }
+        listings
     }
 
     pub fn load(&self, name: &str) -> Result<()> {

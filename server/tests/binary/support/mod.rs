@@ -14,7 +14,7 @@ use sampan_proto::model_infer_request::InferInputTensor;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-pub use self::server::{Connection, Reply, Server};
+pub use self::server::{Connection, Server};
 
 pub const DEMO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/demo/digits.pdmodel");
 pub const DEMO_INFER: &str = "/v2/models/digits/infer";
@@ -44,12 +44,12 @@ impl Drop for SetOnDrop<'_> {
     }
 }
 
-/// What `sampan serve` says when it fails to start.
+/// The error that `sampan serve` fails to start with, without the log before it.
 #[track_caller]
 pub fn failure_to_serve(args: &[&str]) -> String {
     let done = sampan().arg("serve").args(args).args(FREE_PORTS).output().unwrap();
     assert_eq!(done.status.code(), Some(1));
-    String::from_utf8_lossy(&done.stderr).into()
+    String::from_utf8_lossy(&done.stderr).split_once("error: ").unwrap().1.into()
 }
 
 pub fn sampan() -> Command {
