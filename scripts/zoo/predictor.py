@@ -11,7 +11,10 @@ class Predictor:
     def __init__(self, model: Path, *, threads: int, onednn: bool) -> None:
         """With oneDNN Paddle is at its fastest. Only without it is it trusted as the oracle."""
         (program,) = [*model.glob("*.pdmodel")] or [*model.glob("*.json")]
-        config = inference.Config(str(program), str(program.with_suffix(".pdiparams")))
+        parameters = program.with_suffix(".pdiparams")
+        # Paddle 2 fails to load a program without parameters if it is told of a file for them.
+        weightless = program.suffix == ".pdmodel" and not parameters.exists()
+        config = inference.Config(str(program), "" if weightless else str(parameters))
         config.disable_glog_info()
         config.set_cpu_math_library_num_threads(threads)
         if onednn:

@@ -100,9 +100,15 @@ impl Index<VariableId> for Program {
 
 impl Operation {
     /// What the op is there to compute, as opposed to what it saves for its gradient.
-    pub fn results(&self) -> &[VariableId] {
+    /// Of a gradient op, all are results.
+    pub fn results(&self) -> Vec<VariableId> {
+        if self.kind.ends_with("_grad") {
+            let mut slots = Vec::from_iter(&self.outputs);
+            slots.sort_by_key(|slot| &slot.name);
+            return slots.iter().flat_map(|slot| slot.variables.clone()).collect();
+        }
         let named = self.outputs.iter().find(|slot| matches!(&*slot.name, "Out" | "Output" | "Y"));
-        named.or(self.outputs.first()).map_or(&[], |slot| &slot.variables)
+        named.or(self.outputs.first()).map_or(Vec::new(), |slot| slot.variables.clone())
     }
 }
 

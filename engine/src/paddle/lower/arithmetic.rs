@@ -41,6 +41,12 @@ pub(super) const RULES: &[Rule] = &[
 ];
 
 fn binary(op: &mut Call, body: Combine) -> Lowered {
+    let operands = aligned_operands(op)?;
+    Ok(op.graph.map(operands, |[x, y]| body(x, y))?)
+}
+
+/// `X` and `Y`, shaped so that they broadcast as in NumPy.
+pub(super) fn aligned_operands(op: &mut Call) -> Lowered<[ValueId; 2]> {
     let (mut x, mut y) = (op.tensor("X")?, op.tensor("Y")?);
     match op.integer("axis", -1)? {
         -1 => {}
@@ -48,7 +54,7 @@ fn binary(op: &mut Call, body: Combine) -> Lowered {
         axis if op.rank(x) < op.rank(y) => x = align(op, x, axis as usize, op.rank(y))?,
         axis => y = align(op, y, axis as usize, op.rank(x))?,
     }
-    Ok(op.graph.map([x, y], |[x, y]| body(x, y))?)
+    Ok([x, y])
 }
 
 /// Makes `short` start at `axis` when it is broadcast to `rank`. Its trailing 1s may overhang.

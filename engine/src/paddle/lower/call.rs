@@ -112,6 +112,14 @@ impl<'a> Call<'a> {
         self.operation.results().len()
     }
 
+    /// Whether the program has a variable for the output that has this name in ProgramDesc, and
+    /// this position in PIR.
+    pub fn is_asked_for(&self, name: &str, position: usize) -> bool {
+        let slots = self.operation.outputs.iter().enumerate();
+        let mut filled = slots.filter(|(_, slot)| !slot.variables.is_empty());
+        filled.any(|(at, slot)| slot.name == name || (slot.name.is_empty() && at == position))
+    }
+
     /// The type that the program declares for the op's main operand.
     pub fn declared_operand(&self) -> Option<&'a Fact> {
         let slot = self.operation.inputs.iter().find(|slot| matches!(&*slot.name, "X" | ""))?;

@@ -6,6 +6,7 @@ mod activation;
 mod arithmetic;
 mod call;
 mod create;
+mod gradient;
 mod harmless;
 mod image;
 mod index;
@@ -93,7 +94,7 @@ impl<'p> Lowering<'p> {
         let declared = self.declare_inputs();
         self.settle(declared, "the inputs")?;
         for operation in program.main_block() {
-            let origin = match operation.results() {
+            let origin = match &operation.results()[..] {
                 [] => operation.kind.clone(),
                 [first, ..] => format!("{} -> {}", operation.kind, program[*first].name),
             };

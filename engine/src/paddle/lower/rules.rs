@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::{Call, Lowered, activation, arithmetic, create, image, index};
+use super::{Call, Lowered, activation, arithmetic, create, gradient, image, index};
 use super::{matrix, normalize, reduce, shape};
 use crate::graph::ValueId;
 use crate::paddle::program::{Format, Operation, VariableId};
 
 /// The tables of rules, each under its heading in the manual.
-const FAMILIES: [(&str, &[Rule]); 9] = [
+const FAMILIES: [(&str, &[Rule]); 10] = [
     ("Activations", activation::RULES),
     ("Arithmetic and logic", arithmetic::RULES),
     ("Constants", create::RULES),
+    ("Gradients", gradient::RULES),
     ("Images", image::RULES),
     ("Indexing", index::RULES),
     ("Matrices", matrix::RULES),
