@@ -3,6 +3,7 @@
 use std::fmt;
 
 use half::f16;
+use half::slice::HalfFloatSliceExt;
 
 /// The type of a tensor's elements. It prints as its NumPy name, such as `float32`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -56,6 +57,17 @@ impl fmt::Display for DType {
             Self::F32 => "float32",
             Self::F64 => "float64",
         })
+    }
+}
+
+/// Rounds to `float16`. What is too large for that but finite, such as a mask of -1e9, stays finite.
+pub(crate) fn narrow(floats: &[f32], halves: &mut [f16]) {
+    halves.convert_from_f32_slice(floats);
+    // With no early exit, the search is vectorised.
+    if halves.iter().fold(false, |any, half| any | half.is_infinite()) {
+        for (half, x) in halves.iter_mut().zip(floats).filter(|(_, x)| x.is_finite()) {
+            *half = f16::from_f32(x.clamp(f16::MIN.into(), f16::MAX.into()));
+        }
     }
 }
 

@@ -7,22 +7,25 @@ use std::{env, fmt, thread};
 
 use sampan_kernels::Isa;
 
+use crate::backend::{Executable, Program};
 use crate::cache::{Cache, CacheStats};
-use crate::cpu::{Cpu, Executable, MemoryStats, Program};
+use crate::cpu::{self, Cpu, MemoryStats};
+use crate::cuda::{self, DeviceMemory, Gpus};
 use crate::error::{Error, Result};
 use crate::inspection::Inspection;
 use crate::model::Model;
-use crate::options::{EngineOptions, LoadOptions};
+use crate::options::{Device, EngineOptions, LoadOptions};
 use crate::paddle::{self, Export};
 use crate::passes;
 
 const MAX_THREADS: usize = 1024;
 
-/// The compute threads, the working memory and the primitive cache. A process needs one; its
-/// clones are handles to the same.
+/// The compute threads, the cards, the working memory and the primitive cache. A process needs one;
+/// its clones are handles to the same.
 #[derive(Clone)]
 pub struct Engine {
     cpu: Arc<Cpu>,
+    gpus: Arc<Gpus>,
     cache: Arc<Cache<Executable>>,
 }
 
@@ -43,7 +46,11 @@ impl Engine {
         let cpu = Cpu::new(instruction_set()?, threads, memory_limit).map_err(|cause| {
             Error::ResourceExhausted(format!("cannot start {threads} threads: {cause}"))
         })?;
-        Ok(Self { cpu: Arc::new(cpu), cache: Cache::new(options.cache_bytes) })
+        Ok(Self {
+            cpu: Arc::new(cpu),
+            gpus: Arc::new(Gpus::new(options)),
+            cache: Cache::new(options.cache_bytes),
+        })
     }
 
     /// Loads the model that Paddle exported to a folder, or the one of a program file. Its files
@@ -62,9 +69,32 @@ impl Engine {
         self.compile(Export::from_bytes(program, parameters)?, options)
     }
 
-    /// Describes a model, also one that needs what is not supported.
-    pub fn inspect(&self, path: impl AsRef<Path>) -> Result<Inspection> {
-        Inspection::new(&Export::open(path.as_ref())?)
+    /// Describes a model, also one that needs what is not supported. It needs no card, even to
+    /// tell how the model would run on one.
+    pub fn inspect(&self, path: impl AsRef<Path>, options: &LoadOptions) -> Result<Inspection> {
+        options.check()?;
+        let on_cuda = match options.device {
+            Device::Cuda(_) => true,
+            device => self.gpus.find(device)?.is_some(),
+        };
+        Inspection::new(&Export::open(path.as_ref())?, on_cuda.then_some(options.precision))
+    }
+
+    /// The device that a model with these options would run on, which is never [`Device::Auto`].
+    /// A card is opened and tested here, or else by the first load that needs it.
+    pub fn open_device(&self, options: &LoadOptions) -> Result<Device> {
+        options.check()?;
+        Ok(self.gpus.find(options.device)?.map_or(Device::Cpu, |gpu| gpu.device()))
+    }
+
+    /// False once a card has had an error that only a new process recovers from.
+    pub fn is_live(&self) -> bool {
+        self.gpus.opened().iter().all(|gpu| gpu.is_live())
+    }
+
+    /// What the engine holds on each card that it has opened.
+    pub fn device_memory(&self) -> Vec<DeviceMemory> {
+        self.gpus.opened().iter().map(|gpu| gpu.memory()).collect()
     }
 
     /// How many threads compute at once.
@@ -88,9 +118,15 @@ impl Engine {
     }
 
     fn compile(&self, export: Export, options: &LoadOptions) -> Result<Model> {
+        options.check()?;
+        let gpu = self.gpus.find(options.device)?;
         let graph = export.import()?;
         drop(export);
-        let program = Program::new(passes::optimize(graph)?, self.cpu.isa)?;
+        let graph = passes::optimize(graph)?;
+        let program = match gpu {
+            None => Program::Cpu(cpu::Program::new(graph, self.cpu.isa)?),
+            Some(gpu) => Program::Cuda(cuda::Program::new(&gpu, graph, options.precision)?),
+        };
         Model::new(program, self.cache.shelf(options.cache_capacity), self.cpu.clone())
     }
 }

@@ -52,6 +52,10 @@ pub enum Error {
         /// The bytes that were free.
         available: usize,
     },
+    /// A card, its driver or one of NVIDIA's libraries is missing or has failed. Whether the card
+    /// can go on is for [`Engine::is_live`](crate::Engine::is_live) to tell.
+    #[error("{0}")]
+    Device(String),
     /// The caller gave the run up.
     #[error("the run was cancelled")]
     Cancelled,

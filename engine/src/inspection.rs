@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use crate::cuda::Blueprint;
 use crate::error::{Error, Result};
 use crate::graph::Fact;
+use crate::options::Precision;
 use crate::paddle::Export;
 use crate::passes;
 use crate::signature::TensorSpec;
@@ -31,12 +33,16 @@ pub struct Inspection {
     pub unsupported: Vec<String>,
     /// The graph before the passes, if nothing is unsupported. The text's form may change.
     pub imported_graph: Option<String>,
-    /// The graph after the passes, likewise.
+    /// The graph after the passes, likewise. For CUDA, the line of each node that falls back to
+    /// the host ends in `host`.
     pub optimized_graph: Option<String>,
+    /// For CUDA, the source of all the model's kernels.
+    pub kernels: Option<String>,
 }
 
 impl Inspection {
-    pub(crate) fn new(export: &Export) -> Result<Self> {
+    /// `cuda` is the precision, if the model is meant for a card.
+    pub(crate) fn new(export: &Export, cuda: Option<Precision>) -> Result<Self> {
         let summary = export.summary();
         let declared = |ports: &[(String, Fact)]| {
             ports.iter().map(|(name, fact)| TensorSpec::new(name, fact)).collect()
@@ -52,14 +58,21 @@ impl Inspection {
             unsupported: Vec::new(),
             imported_graph: None,
             optimized_graph: None,
+            kernels: None,
         };
         match export.import() {
             Ok(graph) => {
                 inspection.imported_graph = Some(graph.to_string());
                 let graph = passes::optimize(graph)?;
-                inspection.optimized_graph = Some(graph.to_string());
-                inspection.inputs = TensorSpec::of_ports(&graph, graph.inputs());
-                inspection.outputs = TensorSpec::of_ports(&graph, graph.outputs());
+                [inspection.inputs, inspection.outputs] = TensorSpec::of_graph(&graph);
+                inspection.optimized_graph = Some(match cuda {
+                    None => graph.to_string(),
+                    Some(precision) => {
+                        let blueprint = Blueprint::new(graph, precision)?;
+                        inspection.kernels = Some(blueprint.source());
+                        blueprint.graph_text()
+                    }
+                });
             }
             Err(Error::Unsupported(needs)) => inspection.unsupported = needs,
             Err(error) => return Err(error),

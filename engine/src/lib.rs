@@ -11,10 +11,12 @@
 //! # Ok::<(), sampan_engine::Error>(())
 //! ```
 
+mod backend;
 mod cache;
 #[cfg(test)]
 mod cases;
 mod cpu;
+mod cuda;
 mod dtype;
 mod engine;
 mod error;
@@ -32,13 +34,14 @@ mod tensor;
 
 pub use cache::CacheStats;
 pub use cpu::MemoryStats;
+pub use cuda::DeviceMemory;
 pub use dtype::{DType, Element};
 pub use engine::{Engine, is_model};
 pub use error::{Error, Result};
 pub use half::f16;
 pub use inspection::Inspection;
 pub use model::Model;
-pub use options::{EngineOptions, LoadOptions};
+pub use options::{Device, EngineOptions, LoadOptions, Precision};
 pub use run::{Run, RunOptions};
 pub use signature::TensorSpec;
 pub use tensor::Tensor;

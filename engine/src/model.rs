@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::backend::{Executable, Program};
 use crate::cache::{CacheStats, Shelf};
-use crate::cpu::{Cpu, Executable, Program, Weights};
+use crate::cpu::{Cpu, Weights};
 use crate::error::{Error, Fault, Result};
 use crate::graph::Fact;
-use crate::plan::{self, Plan};
+use crate::options::Device;
+use crate::plan;
 use crate::run::{Run, RunOptions, Stopwatch};
 use crate::signature::{self, TensorSpec};
 use crate::tensor::Tensor;
@@ -15,21 +17,25 @@ use crate::tensor::Tensor;
 /// A model that is ready to run, from any number of threads at once. They share one copy of its
 /// weights. Dropping it frees those and its part of the primitive cache.
 pub struct Model {
+    /// Before the program, so that captured graphs are dropped before the code that they run.
+    plans: Shelf<Executable>,
     program: Program,
     inputs: Vec<TensorSpec>,
     outputs: Vec<TensorSpec>,
-    plans: Shelf<Executable>,
     cpu: Arc<Cpu>,
     _weights: Weights,
 }
 
 impl Model {
     pub(crate) fn new(program: Program, plans: Shelf<Executable>, cpu: Arc<Cpu>) -> Result<Self> {
-        let _weights = cpu.arenas.hold_weights(program.weight_bytes)?;
-        let graph = program.graph();
-        let [inputs, outputs] =
-            [graph.inputs(), graph.outputs()].map(|ports| TensorSpec::of_ports(graph, ports));
+        let _weights = cpu.arenas.hold_weights(program.host_weight_bytes())?;
+        let [inputs, outputs] = program.signature();
         Ok(Self { program, inputs, outputs, plans, cpu, _weights })
+    }
+
+    /// Where it runs, which is never [`Device::Auto`].
+    pub fn device(&self) -> Device {
+        self.program.device()
     }
 
     /// What [`Model::run`] takes.
@@ -53,6 +59,7 @@ impl Model {
     /// The calling thread computes, and the engine's threads help it. When as many runs are under
     /// way as the engine has threads, or they leave too little memory, the call waits. The
     /// outputs' bits depend on neither that, nor the number of threads, nor what the cache holds.
+    /// On a card, runs take turns.
     pub fn run<N: AsRef<str>>(&self, inputs: &[(N, Tensor)]) -> Result<Vec<Tensor>> {
         self.run_with(inputs, &RunOptions::default()).map(|run| run.outputs)
     }
@@ -71,31 +78,34 @@ impl Model {
         run.planning = watch.lap();
 
         // Memory first, so that a run that waits for it keeps no thread from the others.
-        let mut lease = self.cpu.arenas.lease(executable.plan.peak(), options)?;
-        let mut team = self.cpu.pool.enter();
+        let mut lease =
+            self.cpu.arenas.lease(self.program.host_peak(executable.plan())?, options)?;
+        let mut team = (self.device() == Device::Cpu).then(|| self.cpu.pool.enter());
         run.waiting = watch.lap();
 
         let mut tensors = inputs.clone();
         loop {
             let outcome =
-                self.program.run(&executable, &tensors, lease.arena(), &mut team, options);
+                self.program.run(&executable, &tensors, lease.arena(), team.as_mut(), options);
             tensors = match outcome {
                 Err(Error::InvalidInput(cause)) => return Err(self.refusal(&inputs, &cause)),
                 outcome => outcome?,
             };
             run.compute += watch.lap();
-            let Some(resume) = &executable.plan.resume else {
+            let Some(resume) = &executable.plan().resume else {
                 return Ok(Run { outputs: tensors, ..run });
             };
 
             // What follows a size that depends on data is planned for this run alone.
             let given = resume.values.iter().copied().zip(tensors.iter().cloned().map(Fact::from));
-            let plan = Plan::new(self.program.graph(), resume.node, given.collect())
+            let plan = self
+                .program
+                .plan(resume.node, given.collect())
                 .map_err(|fault| self.refusal(&inputs, &fault.0))?;
-            let mut peak = plan.peak();
-            peak.tensors = peak.tensors.saturating_add(executable.plan.peak().tensors);
+            let mut peak = self.program.host_peak(&plan)?;
+            peak.tensors = peak.tensors.saturating_add(executable.plan().peak().tensors);
             lease.renew(peak)?;
-            executable = Arc::new(self.program.bind(plan));
+            executable = Arc::new(self.program.bind(plan).0);
             run.planning += watch.lap();
         }
     }
@@ -110,15 +120,14 @@ impl Model {
         let shapes: Vec<_> = inputs.iter().flat_map(Tensor::shape).copied().collect();
         let mut over_limit = None;
         let build = || {
-            let given = graph.inputs().iter().zip(inputs);
-            let given = given.map(|(port, x)| (port.value, Fact::of_shape(x.dtype(), x.shape())));
-            let plan = Plan::new(graph, 0, given.collect())?;
+            let given = graph.inputs().iter().map(|port| port.value).zip(inputs);
+            let given =
+                given.map(|(value, x)| (value, Fact::of_shape(graph.fact(value).dtype, x.shape())));
+            let plan = self.program.plan(0, given.collect())?;
             // Before binding, as the tables of primitives grow with the tensors.
-            let fits = self.cpu.arenas.check(plan.peak());
+            let fits = self.program.host_peak(&plan).and_then(|peak| self.cpu.arenas.check(peak));
             fits.map_err(|refusal| Fault(over_limit.insert(refusal).to_string()))?;
-            let executable = self.program.bind(plan);
-            let weight = self.program.weigh(&executable);
-            Ok((executable, weight))
+            Ok(self.program.bind(plan))
         };
         let outcome = self.plans.get_or_build(&shapes, build);
         outcome.map_err(|fault| over_limit.unwrap_or_else(|| self.refusal(inputs, &fault.0)))

@@ -1,6 +1,11 @@
 //! Settings. Start from `default()` and set the fields that should differ.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::{env, fmt};
+
+use crate::error::Error;
 
 /// What all the models of an [`Engine`](crate::Engine) share.
 #[derive(Debug, Clone)]
@@ -14,11 +19,30 @@ pub struct EngineOptions {
     /// The most bytes of host memory that models' weights and runs' arenas and results take
     /// together. A run waits until its part fits. The default is no limit.
     pub memory_limit: Option<usize>,
+    /// The most bytes that the working memory of runs takes on each card, beside the weights. The
+    /// default is half of the card.
+    pub device_arena_limit: Option<usize>,
+    /// Folders in which NVIDIA's libraries are looked for first. The default is those of the
+    /// variable `SAMPAN_CUDA_PATH`.
+    pub cuda_path: Vec<PathBuf>,
+    /// Where compiled CUDA kernels are kept, if anywhere. The default is the variable
+    /// `SAMPAN_KERNEL_CACHE`, or else `sampan/kernels` in the user's cache folder.
+    pub kernel_cache: Option<PathBuf>,
 }
 
 impl Default for EngineOptions {
     fn default() -> Self {
-        Self { threads: None, cache_bytes: 256 << 20, memory_limit: None }
+        let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let user_cache = || path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
+        Self {
+            threads: None,
+            cache_bytes: 256 << 20,
+            memory_limit: None,
+            device_arena_limit: None,
+            cuda_path: path("SAMPAN_CUDA_PATH").iter().flat_map(env::split_paths).collect(),
+            kernel_cache: path("SAMPAN_KERNEL_CACHE")
+                .or_else(|| Some(user_cache()?.join("sampan/kernels"))),
+        }
     }
 }
 
@@ -29,10 +53,103 @@ pub struct LoadOptions {
     /// For how many sets of input shapes the primitive cache keeps a plan. The default is 64, and
     /// 0 sets no limit on their number.
     pub cache_capacity: usize,
+    /// Where it runs. The default is the CPU.
+    pub device: Device,
+    /// How it computes with `float32`. Its inputs and outputs keep their types.
+    pub precision: Precision,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        Self { cache_capacity: 64 }
+        Self { cache_capacity: 64, device: Device::Cpu, precision: Precision::F32 }
     }
+}
+
+impl LoadOptions {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        match (self.device, self.precision) {
+            (Device::Cpu, precision @ (Precision::Tf32 | Precision::F16)) => {
+                Err(Error::InvalidOption(format!(
+                    "the precision {precision} needs the device cuda; the CPU computes in f32"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Where a model runs. It is written `cpu`, `cuda`, `cuda:N` or `auto`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Device {
+    /// The engine's threads.
+    #[default]
+    Cpu,
+    /// The NVIDIA card of this number.
+    Cuda(usize),
+    /// Card 0 if it can be used, and otherwise the CPU, in `f32`.
+    Auto,
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text {
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(0)),
+            "auto" => Ok(Self::Auto),
+            _ => {
+                (text.strip_prefix("cuda:").and_then(|number| number.parse().ok()).map(Self::Cuda))
+                    .ok_or_else(|| not_one_of(text, "cpu, cuda, cuda:N or auto"))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => f.pad("cpu"),
+            Self::Cuda(ordinal) => f.pad(&format!("cuda:{ordinal}")),
+            Self::Auto => f.pad("auto"),
+        }
+    }
+}
+
+/// How a model's `float32` arithmetic is done. It is written `f32`, `tf32` or `f16`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// As the model says.
+    #[default]
+    F32,
+    /// On CUDA only: the factors of matrix products may be rounded to 10 bits.
+    Tf32,
+    /// On CUDA only: tensors are stored as `float16`, and computed on in `float32`.
+    F16,
+}
+
+impl FromStr for Precision {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let named =
+            [Self::F32, Self::Tf32, Self::F16].into_iter().find(|it| it.to_string() == text);
+        named.ok_or_else(|| not_one_of(text, "f32, tf32 or f16"))
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::F32 => "f32",
+            Self::Tf32 => "tf32",
+            Self::F16 => "f16",
+        })
+    }
+}
+
+fn not_one_of(text: &str, choices: &str) -> Error {
+    Error::InvalidOption(format!("expected {choices}, not {text:?}"))
 }

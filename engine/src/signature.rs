@@ -24,7 +24,12 @@ impl TensorSpec {
         Self { name: name.to_owned(), dtype: fact.dtype, shape: fact.dims.clone() }
     }
 
-    pub(crate) fn of_ports(graph: &Graph, ports: &[Port]) -> Vec<Self> {
+    /// The inputs and the outputs.
+    pub(crate) fn of_graph(graph: &Graph) -> [Vec<Self>; 2] {
+        [graph.inputs(), graph.outputs()].map(|ports| Self::of_ports(graph, ports))
+    }
+
+    fn of_ports(graph: &Graph, ports: &[Port]) -> Vec<Self> {
         ports.iter().map(|port| Self::new(&port.name, graph.fact(port.value))).collect()
     }
 

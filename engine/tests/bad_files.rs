@@ -143,7 +143,10 @@ fn all_that_is_unsupported_is_named_before_weights_are_read() {
         let found = unsupported(&read(program), b"");
         let is_named = |feature: &&str| found.iter().any(|each| each == feature);
         assert!(in_both.iter().chain(own).all(is_named), "{found:?}");
-        assert_eq!(ENGINE.inspect(fixture(program)).unwrap().unsupported, found);
+        assert_eq!(
+            ENGINE.inspect(fixture(program), &LoadOptions::default()).unwrap().unsupported,
+            found
+        );
     }
 }
 

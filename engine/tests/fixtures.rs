@@ -1,16 +1,14 @@
 //! Sampan computes what Paddle did, for every recorded program and in every layout of files.
 
 mod common;
+mod recorded;
 
 use std::fs;
 use std::path::Path;
 
 use common::{ENGINE, edited, fixture, folder, load, read};
-use safetensors::{Dtype, SafeTensors};
-use sampan_engine::{DType, LoadOptions, Model, Tensor, is_model};
-
-/// Relative to the element or, for one below 1, absolute: a few roundings of a `float32` sum.
-const TOLERANCE: f64 = 5e-6;
+use recorded::{TOLERANCE, differences};
+use sampan_engine::{LoadOptions, Model, Tensor, is_model};
 
 #[test]
 fn every_fixture_gives_paddles_outputs() {
@@ -19,7 +17,8 @@ fn every_fixture_gives_paddles_outputs() {
         let path = entry.unwrap().path();
         let name = path.file_name().unwrap().to_str().unwrap();
         if !name.starts_with("unsupported") {
-            let found = load(&path).map_or_else(|e| vec![e.to_string()], |m| differences(&m, name));
+            let found = load(&path)
+                .map_or_else(|e| vec![e.to_string()], |m| differences(&m, name, TOLERANCE));
             faults.extend(found.iter().map(|fault| format!("{name}: {fault}")));
         }
     }
@@ -119,7 +118,7 @@ fn a_variable_can_be_fetched_twice() {
 fn harmless_attributes_are_accepted() {
     let program = edited(&read("affine-pir/model.json"), "transpose_x", "fuse_relu");
     let program = edited(&program, "transpose_y", "out_threshold");
-    assert_eq!(differences(&load_bytes(&program, "affine-pir"), "affine-pir"), [""; 0]);
+    assert_eq!(differences(&load_bytes(&program, "affine-pir"), "affine-pir", TOLERANCE), [""; 0]);
 }
 
 #[test]
@@ -128,7 +127,7 @@ fn inspection_describes_a_program() {
         ("affine", "ProgramDesc (Paddle 2.6.2)", "matmul_v2"),
         ("affine-pir", "PIR JSON version 4", "matmul"),
     ] {
-        let found = ENGINE.inspect(fixture(name)).unwrap();
+        let found = ENGINE.inspect(fixture(name), &LoadOptions::default()).unwrap();
         assert_eq!((&*found.format, found.weight_count, found.weight_bytes), (format, 2, 36));
         assert_eq!(found.op_counts[product], 1);
     }
@@ -142,69 +141,10 @@ fn load_bytes(program: &[u8], parameters_of: &str) -> Model {
 #[track_caller]
 fn assert_is(fixture: &str, path: &Path) {
     assert!(is_model(path));
-    assert_eq!(differences(&load(path).unwrap(), fixture), [""; 0], "{}", path.display());
-}
-
-/// Runs the two cases of a fixture, and tells where the outputs are not Paddle's.
-fn differences(model: &Model, fixture: &str) -> Vec<String> {
-    let bytes = read(&format!("{fixture}/cases.safetensors"));
-    let arrays = SafeTensors::deserialize(&bytes).unwrap();
-    let (_, header) = SafeTensors::read_metadata(&bytes).unwrap();
-    let listed = &header.metadata().as_ref().unwrap()["outputs"];
-    let (names, labels): (Vec<String>, Vec<String>) =
-        serde_json::from_str::<Vec<(_, _)>>(listed).unwrap().into_iter().unzip();
-    assert_eq!(model.outputs().iter().map(|spec| &*spec.name).collect::<Vec<_>>(), names);
-
-    let mut faults = Vec::new();
-    for case in 0..2 {
-        let input = |name| (name, tensor(&arrays, &format!("{case}/in/{name}")));
-        let inputs: Vec<_> = model.inputs().iter().map(|spec| input(&spec.name)).collect();
-        let outputs = match model.run(&inputs) {
-            Ok(outputs) => outputs,
-            Err(error) => return vec![format!("case {case}: {error}")],
-        };
-        for (position, label) in labels.iter().enumerate() {
-            let expected = tensor(&arrays, &format!("{case}/out/{position}"));
-            let fault = difference(&outputs[position], &expected);
-            faults.extend(fault.map(|fault| format!("{label}, case {case}: {fault}")));
-        }
-    }
-    faults
-}
-
-fn difference(got: &Tensor, expected: &Tensor) -> Option<String> {
-    if (got.dtype(), got.shape()) != (expected.dtype(), expected.shape()) {
-        return Some(format!("{got:?}, expected {expected:?}"));
-    }
-    let (Some(got), Some(expected)) = (reals(got), reals(expected)) else {
-        return (got != expected).then(|| format!("{:?}", [got, expected].map(Tensor::as_bytes)));
-    };
-    let close = |a: f64, b: f64| match b.is_finite() {
-        true => (a - b).abs() <= TOLERANCE * b.abs().max(1.0),
-        false => a == b || (a.is_nan() && b.is_nan()),
-    };
-    let at = got.iter().zip(&expected).position(|(&a, &b)| !close(a, b))?;
-    Some(format!("element {at} is {}, expected {}", got[at], expected[at]))
-}
-
-fn reals(tensor: &Tensor) -> Option<Vec<f64>> {
-    let widened = tensor.as_slice::<f32>().map(|all| all.iter().map(|&x| x.into()).collect());
-    widened.or_else(|| tensor.as_slice().map(<[f64]>::to_vec))
-}
-
-fn tensor(arrays: &SafeTensors, name: &str) -> Tensor {
-    let array = arrays.tensor(name).unwrap();
-    let dtype = match array.dtype() {
-        Dtype::BOOL => DType::Bool,
-        Dtype::U8 => DType::U8,
-        Dtype::I8 => DType::I8,
-        Dtype::I16 => DType::I16,
-        Dtype::I32 => DType::I32,
-        Dtype::I64 => DType::I64,
-        Dtype::F16 => DType::F16,
-        Dtype::F32 => DType::F32,
-        Dtype::F64 => DType::F64,
-        other => panic!("{name} is {other}"),
-    };
-    Tensor::from_bytes(dtype, array.shape(), array.data()).unwrap()
+    assert_eq!(
+        differences(&load(path).unwrap(), fixture, TOLERANCE),
+        [""; 0],
+        "{}",
+        path.display()
+    );
 }

@@ -41,7 +41,13 @@ fn main() -> ExitCode {
 
 fn dispatch() -> Result<()> {
     let matches = serve::parse_with_settings(Command::command())?;
-    match Command::from_arg_matches(&matches)? {
+    let command = Command::from_arg_matches(&matches)?;
+    // `serve` has a log of its own. The others show the engine's warnings, such as `auto`'s.
+    if !matches!(command, Command::Serve(_)) {
+        let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+        log.with_max_level(tracing::Level::WARN).with_target(false).without_time().init();
+    }
+    match command {
         Command::Serve(args) => serve::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Bench(args) => bench::main(&args),

@@ -9,7 +9,7 @@ const UNARY: [Unary; 7] =
 const ARITHMETIC: [Binary; 5] = [Binary::Add, Binary::Sub, Binary::Mul, Binary::Min, Binary::Max];
 
 #[test]
-fn every_function() {
+pub(super) fn every_function() {
     let mut case = Case::new(0);
     let (x, y) = (case.input(&[3, 37]), case.input(&[3, 37]));
     let graph = &mut case.graph;
@@ -32,7 +32,7 @@ fn every_function() {
 }
 
 #[test]
-fn random_graphs_of_broadcast_operands() {
+pub(super) fn random_graphs_of_broadcast_operands() {
     for seed in 0..200 {
         let mut case = Case::new(seed);
         let shape = [
@@ -62,9 +62,28 @@ fn random_graphs_of_broadcast_operands() {
 }
 
 #[test]
-fn a_row_longer_than_a_task() {
+pub(super) fn a_row_longer_than_a_task() {
     let mut case = Case::new(0);
     let (x, row, column) = (case.input(&[2, 20_001]), case.input(&[20_001]), case.input(&[2, 1]));
     let y = case.graph.map([x, row, column], |[x, row, column]| x * row + column).unwrap();
+    case.check(&[y]);
+}
+
+#[test]
+pub(super) fn neighbours_whose_shapes_turn_out_to_differ() {
+    let mut case = Case::new(0);
+    let [one, three, five, none] = [1, 3, 5, 0].map(|rows| case.input(&[rows, 8]));
+    let doubled = case.graph.map([one], |[x]| x * 2.0).unwrap();
+    let [a, b, c] =
+        [three, five, none].map(|x| case.graph.map([doubled, x], |[a, b]| a + b).unwrap());
+    case.check_shapes(&[c, doubled, a, b], &[&[0, 8], &[1, 8], &[3, 8], &[5, 8]]);
+}
+
+#[test]
+pub(super) fn an_operand_that_starts_off_a_vector_boundary() {
+    let mut case = Case::new(0);
+    let x = case.input(&[33]);
+    let tail = case.graph.slice(x, 0, 1..33).unwrap();
+    let y = case.graph.map([tail], |[x]| x * 2.0).unwrap();
     case.check(&[y]);
 }

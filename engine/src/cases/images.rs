@@ -6,7 +6,7 @@ use crate::graph::{
 };
 
 #[test]
-fn pooling_and_resizing() {
+pub(super) fn pooling_and_resizing() {
     for seed in 0..100 {
         let mut case = Case::new(seed);
         let shape = [
@@ -42,7 +42,7 @@ fn pooling_and_resizing() {
 }
 
 #[test]
-fn sums_along_any_axes() {
+pub(super) fn sums_along_any_axes() {
     let shapes = [[2, 3, 5, 1], [1, 70, 45, 24], [2, 9, 9, 300], [2, 1, 1, 20_001], [2, 0, 3, 8]];
     let axes: [&[usize]; 5] = [&[1, 2], &[3], &[0], &[1, 3], &[0, 1, 2, 3]];
     for shape in shapes {
@@ -57,7 +57,7 @@ fn sums_along_any_axes() {
 }
 
 #[test]
-fn softmax_and_layer_norm() {
+pub(super) fn softmax_and_layer_norm() {
     for width in (1..=34).chain([120, 384, 6625]) {
         let mut case = Case::new(0);
         let (x, scale, bias) =

@@ -1,8 +1,10 @@
 //! One seeded list of graphs, on which every fast path must agree with the reference loops: with
 //! the passes and without, on each instruction set, and to the bit on any number of threads.
 
+mod cuda;
 mod elementwise;
 mod images;
+mod integers;
 mod products;
 mod shapes;
 
@@ -15,8 +17,8 @@ use crate::cpu::{Cpu, Program};
 use crate::dtype::DType;
 use crate::graph::{Fact, Graph, ValueId};
 use crate::model::Model;
-use crate::passes;
 use crate::tensor::Tensor;
+use crate::{backend, passes};
 
 /// Of each element, relative to the largest of its tensor.
 const TOLERANCE: f32 = 1e-5;
@@ -75,13 +77,27 @@ impl Case {
         self.run(Program::reference(graph), &CPUS[0][0])[0].shape().to_vec()
     }
 
-    /// Checks the graph with these outputs, and gives them as the reference loops compute them.
+    /// Checks the graph with these outputs, and that they have these shapes.
     #[track_caller]
-    pub fn check(mut self, outputs: &[ValueId]) -> Vec<Tensor> {
+    pub fn check_shapes(self, outputs: &[ValueId], shapes: &[&[usize]]) {
+        assert_eq!(Vec::from_iter(outputs.iter().map(|&output| self.shape_of(output))), shapes);
+        self.check(outputs);
+    }
+
+    /// Checks the graph with these outputs on the CPU, unless a test of CUDA is collecting cases.
+    #[track_caller]
+    pub fn check(mut self, outputs: &[ValueId]) {
         outputs
             .iter()
             .enumerate()
             .for_each(|(index, &value)| self.graph.output(format!("y{index}"), value));
+        if let Some(case) = cuda::collect(self) {
+            case.check_on_cpu();
+        }
+    }
+
+    #[track_caller]
+    fn check_on_cpu(&self) {
         let expected = self.run(Program::reference(self.graph.clone()), &CPUS[0][0]);
         let optimized = passes::optimize(self.graph.clone()).unwrap();
         for graph in [&self.graph, &optimized] {
@@ -94,20 +110,23 @@ impl Case {
                 alone
                     .iter()
                     .zip(&expected)
-                    .for_each(|(got, expected)| assert_close(got, expected, &context));
+                    .for_each(|(got, expected)| assert_close(got, expected, TOLERANCE, &context));
             }
         }
-        expected
     }
 
     fn run(&self, program: Program, cpu: &Arc<Cpu>) -> Vec<Tensor> {
-        let model = Model::new(program, Cache::new(usize::MAX).shelf(1), cpu.clone());
+        let model = Model::new(
+            backend::Program::Cpu(program),
+            Cache::new(usize::MAX).shelf(1),
+            cpu.clone(),
+        );
         model.unwrap().run(&self.feeds).unwrap()
     }
 }
 
 #[track_caller]
-fn assert_close(got: &Tensor, expected: &Tensor, context: &str) {
+fn assert_close(got: &Tensor, expected: &Tensor, tolerance: f32, context: &str) {
     let (Some(x), Some(y)) = (got.as_slice::<f32>(), expected.as_slice::<f32>()) else {
         return assert!(got == expected, "the elements differ on {context}");
     };
@@ -115,7 +134,7 @@ fn assert_close(got: &Tensor, expected: &Tensor, context: &str) {
     // At least 1, the scale of the inputs, or a lone sum that cancels would have no margin.
     let scale = y.iter().filter(|y| y.abs() < f32::MAX).fold(1.0, |max, y| y.abs().max(max));
     for (index, (&x, &y)) in x.iter().zip(y).enumerate() {
-        let close = x == y || (x - y).abs() <= TOLERANCE * scale || (x.is_nan() && y.is_nan());
+        let close = x == y || (x - y).abs() <= tolerance * scale || (x.is_nan() && y.is_nan());
         assert!(close, "element {index} is {x}, not {y}, on {context}");
     }
 }

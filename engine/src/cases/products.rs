@@ -68,7 +68,7 @@ impl Case {
 }
 
 #[test]
-fn convolutions() {
+pub(super) fn convolutions() {
     for seed in 0..150 {
         let mut case = Case::new(seed);
         let window = case.window(&[1, 1, 2, 3, 3, 5]);
@@ -81,7 +81,7 @@ fn convolutions() {
 }
 
 #[test]
-fn convolutions_large_enough_for_several_tasks_and_passes() {
+pub(super) fn convolutions_large_enough_for_several_tasks_and_passes() {
     let same = |size| Window { padding: Padding::Same, ..Window::of_size([size; 2]) };
     let problems = [
         ([1, 40, 37, 16], same(1), 40),
@@ -99,7 +99,7 @@ fn convolutions_large_enough_for_several_tasks_and_passes() {
 }
 
 #[test]
-fn convolutions_by_winograd() {
+pub(super) fn convolutions_by_winograd() {
     for seed in 0..60 {
         let mut case = Case::new(seed);
         let window = Window { padding: case.window(&[3]).padding, ..Window::of_size([3, 3]) };
@@ -124,7 +124,7 @@ fn convolutions_by_winograd() {
 }
 
 #[test]
-fn depthwise_convolutions() {
+pub(super) fn depthwise_convolutions() {
     for seed in 0..200 {
         let mut case = Case::new(seed);
         let (window, channels) = (case.window(&[1, 3, 3, 3, 5, 5, 7]), case.pick(&CHANNELS));
@@ -135,7 +135,7 @@ fn depthwise_convolutions() {
 }
 
 #[test]
-fn transposed_convolutions() {
+pub(super) fn transposed_convolutions() {
     for seed in 0..120 {
         let mut case = Case::new(seed);
         let window = case.window(&[1, 2, 2, 3, 4]);
@@ -154,7 +154,7 @@ fn transposed_convolutions() {
 }
 
 #[test]
-fn products_by_weights() {
+pub(super) fn products_by_weights() {
     let sizes = (1..=19).flat_map(|rows| CHANNELS.map(|columns| (rows, columns)));
     for (seed, (rows, columns)) in (0..).zip(sizes.chain([(300, 200), (2, 1000)])) {
         let mut case = Case::new(seed);
@@ -166,7 +166,7 @@ fn products_by_weights() {
 }
 
 #[test]
-fn products_of_transposed_and_broadcast_operands() {
+pub(super) fn products_of_transposed_and_broadcast_operands() {
     for seed in 0..150 {
         let mut case = Case::new(seed);
         let (rows, depth, columns) =
@@ -184,16 +184,18 @@ fn products_of_transposed_and_broadcast_operands() {
 }
 
 #[test]
-fn an_epilogue_that_turns_out_to_broadcast_the_product() {
+pub(super) fn an_epilogue_that_turns_out_to_broadcast_the_product() {
     let mut case = Case::new(0);
     let (x, larger) = (case.input(&[1, 1, 1, 4]), case.input(&[2, 3, 5, 6]));
     let y = case.conv(x, Window::of_size([1, 1]), [6, 4, 1]);
     let sum = case.graph.map([y, larger], |[y, larger]| y + larger).unwrap();
-    assert_eq!(case.check(&[sum])[0].shape(), [2, 3, 5, 6]);
+    let z = case.conv(x, Window::of_size([1, 1]), [3, 2, 2]);
+    let grouped = case.graph.map([z, larger], |[z, larger]| z + larger).unwrap();
+    case.check_shapes(&[sum, grouped], &[&[2, 3, 5, 6], &[2, 3, 5, 6]]);
 }
 
 #[test]
-fn weights_that_are_shared_or_also_an_output() {
+pub(super) fn weights_that_are_shared_or_also_an_output() {
     let mut case = Case::new(0);
     let (x, weights, scale) = (case.input(&[5, 8]), case.weights(&[8, 8]), case.weights(&[8]));
     let first = case.graph.add(Op::MatMul(MatMul::default()), &[x, weights]).unwrap();

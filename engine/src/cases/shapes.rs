@@ -60,7 +60,7 @@ impl Case {
 }
 
 #[test]
-fn random_chains_of_rearrangements() {
+pub(super) fn random_chains_of_rearrangements() {
     for seed in 0..300 {
         let mut case = Case::new(seed);
         let shape = [
@@ -79,7 +79,7 @@ fn random_chains_of_rearrangements() {
 }
 
 #[test]
-fn every_element_size_is_moved_whole() {
+pub(super) fn every_element_size_is_moved_whole() {
     for dtype in [DType::U8, DType::F16, DType::I32, DType::F64] {
         let mut case = Case::new(0);
         let x = case.input(&[3, 70, 130]);
@@ -91,23 +91,25 @@ fn every_element_size_is_moved_whole() {
 }
 
 #[test]
-fn a_size_that_is_read_from_an_input() {
+pub(super) fn a_size_that_is_read_from_an_input() {
     let mut case = Case::new(0);
     let x = case.input(&[4, 6]);
     let target = case.feed(Fact::of_shape(DType::I64, &[2]), Tensor::vector(vec![3_i64, -1]));
     let doubled = case.graph.map([x], |[x]| x * 2.0).unwrap();
     let reshaped = case.graph.add(Op::Reshape, &[doubled, target]).unwrap();
     let softmax = case.graph.add(Op::Softmax { axis: 1 }, &[reshaped]).unwrap();
-    let outputs = case.check(&[softmax, doubled, x]);
-    assert_eq!(Vec::from_iter(outputs.iter().map(Tensor::shape)), [[3, 8], [4, 6], [4, 6]]);
+    let start = case.feed(Fact::of_shape(DType::I64, &[1]), Tensor::vector(vec![2_i64]));
+    let end = case.graph.integers([-1]);
+    let slice = Op::Slice { axes: vec![1], steps: vec![1] };
+    let middle = case.graph.add(slice, &[softmax, start, end]).unwrap();
+    case.check_shapes(&[softmax, doubled, x, middle], &[&[3, 8], &[4, 6], &[4, 6], &[3, 5]]);
 }
 
 #[test]
-fn an_empty_batch() {
+pub(super) fn an_empty_batch() {
     let mut case = Case::new(0);
     let (empty, other) = (case.input(&[0, 4]), case.input(&[2, 4]));
     let doubled = case.graph.map([empty], |[x]| x * 2.0).unwrap();
     let joined = case.graph.add(Op::Concat { axis: 0 }, &[doubled, other]).unwrap();
-    let outputs = case.check(&[doubled, joined]);
-    assert_eq!(Vec::from_iter(outputs.iter().map(Tensor::shape)), [[0, 4], [2, 4]]);
+    case.check_shapes(&[doubled, joined], &[&[0, 4], &[2, 4]]);
 }

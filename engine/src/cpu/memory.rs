@@ -60,7 +60,7 @@ impl<'a> Memory<'a> {
         let (inputs, nothing) = (self.inputs, bytemuck::cast_slice::<u64, u8>(&[]));
         let read = |operand: &'s Operand| {
             let bytes = match &operand.home {
-                Home::Device => nothing,
+                Home::Device(_) => nothing,
                 _ if operand.count() == 0 => nothing,
                 &Home::Input(index) => &inputs[index].as_bytes()[span(operand)],
                 Home::Constant(tensor) => &tensor.as_bytes()[span(operand)],
@@ -92,7 +92,7 @@ impl<'a> Memory<'a> {
             &Home::Input(index) => Some(&self.inputs[index]),
             Home::Constant(tensor) => Some(tensor),
             &Home::Result(index) => self.results[index].as_ref(),
-            Home::Arena | Home::Device => None,
+            Home::Arena | Home::Device(_) => None,
         };
         if let Some(whole) = whole.filter(|whole| whole.len() == operand.count()) {
             return Ok(whole.clone().reshaped(&operand.shape[..]));

@@ -171,6 +171,39 @@ impl Expr {
         Self { outputs, ..self }
     }
 
+    /// The part that computes one of the outputs, and which of the inputs are that part's.
+    pub fn only(&self, output: usize) -> (Self, Vec<usize>) {
+        let result = self.outputs[output];
+        let mut needed = vec![false; result + 1];
+        needed[result] = true;
+        for at in (0..=result).rev() {
+            let wanted = needed[at];
+            self.terms[at].0.operands().for_each(|operand| needed[operand] |= wanted);
+        }
+        let (mut terms, mut inputs, mut new) = (Vec::new(), Vec::new(), Vec::new());
+        for (&(term, dtype), needed) in self.terms.iter().zip(needed) {
+            new.push(terms.len());
+            match term {
+                _ if !needed => {}
+                Term::Input(index) => {
+                    terms.push((Term::Input(inputs.len()), dtype));
+                    inputs.push(index);
+                }
+                _ => terms.push((term.renumbered(&new), dtype)),
+            }
+        }
+        (Self { terms, outputs: vec![new[result]] }, inputs)
+    }
+
+    /// For each output, which of the `count` inputs have a say in its shape. For a lone output
+    /// all do, even one that is never read.
+    pub fn reads(&self, count: usize) -> Vec<Vec<usize>> {
+        match self.outputs.len() {
+            1 => vec![(0..count).collect()],
+            several => (0..several).map(|output| self.only(output).1).collect(),
+        }
+    }
+
     /// Whether it reads, computes and gives only `float32`, comparisons aside.
     pub fn is_all_f32(&self) -> bool {
         let inside = self.terms.iter().all(|&(term, dtype)| {

@@ -83,13 +83,16 @@ fn single(op: &Op, inputs: &[&Fact]) -> Result<Fact, Fault> {
 
 fn elementwise(expr: &Expr, inputs: &[&Fact]) -> Result<Vec<Fact>, Fault> {
     let dtypes = expr.check(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>())?;
-    let dims = inputs.iter().try_fold(Vec::new(), |dims, input| broadcast(&dims, &input.dims))?;
     let elements = match (expr.terms(), inputs) {
         ([(Term::Input(0), _), (Term::Cast(0), _)], [x]) => x.partial_integers(),
         _ => None,
     };
-    let output = |dtype| Fact::new(dtype, dims.clone()).holding(elements.clone());
-    Ok(dtypes.into_iter().map(output).collect())
+    let output = |(dtype, read): (_, Vec<usize>)| {
+        let dims =
+            read.iter().try_fold(Vec::new(), |dims, &at| broadcast(&dims, &inputs[at].dims))?;
+        Ok(Fact::new(dtype, dims).holding(elements.clone()))
+    };
+    dtypes.into_iter().zip(expr.reads(inputs.len())).map(output).collect()
 }
 
 fn broadcast(a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>, Fault> {

@@ -8,6 +8,7 @@ mod expr;
 mod fact;
 mod infer;
 mod op;
+mod rebuild;
 mod text;
 mod window;
 
@@ -18,6 +19,7 @@ pub(crate) use fact::{Content, Dim, Dims, Fact};
 pub(crate) use infer::{infer, slice_range};
 pub(crate) use op::{Conv, ConvTranspose, Fused, MatMul, Op, Pool, PoolKind, Reduction};
 pub(crate) use op::{Extent, Interpolation, Resize, Sampling, adaptive_extents};
+pub(crate) use rebuild::Rebuild;
 pub(crate) use window::{Padding, Window};
 
 use crate::error::{Fault, bail};
@@ -191,6 +193,21 @@ impl Graph {
         }
         self.outputs.iter().for_each(|port| readers[port.value.0].push(self.nodes.len()));
         readers
+    }
+
+    /// For each value, whether it is small and follows from the inputs' shapes alone. Planning
+    /// computes all such, so they never reach a device as work.
+    pub fn known_from_shapes(&self) -> Vec<bool> {
+        let small = |fact: &Fact| fact.count().is_some_and(|count| count <= Fact::SMALL);
+        let facts = self.values.iter().map(|value| &value.fact);
+        let mut known: Vec<_> =
+            facts.map(|fact| fact.constant().is_some() && small(fact)).collect();
+        for Node { op, inputs, outputs, .. } in &self.nodes {
+            let follows = (*op == Op::Shape || inputs.iter().all(|input| known[input.0]))
+                && outputs.iter().all(|&output| small(self.fact(output)));
+            outputs.iter().for_each(|output| known[output.0] = follows);
+        }
+        known
     }
 
     /// Drops the nodes and constants that no output depends on, and renumbers what is left.

@@ -7,7 +7,8 @@ use crate::tensor::broadcast_strides;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Op {
-    /// Any number of operands, broadcast together as in NumPy; all outputs have that shape.
+    /// Any number of operands, broadcast together as in NumPy. Of several outputs, each has the
+    /// shape that the operands which it depends on broadcast to.
     Elementwise(Expr),
     /// `(lhs, rhs)`, of rank 2 or more. The dimensions before the last two broadcast.
     MatMul(MatMul),
@@ -53,6 +54,11 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    /// Whether its result is always its first operand's bytes, under another shape.
+    pub fn only_renames(&self) -> bool {
+        matches!(self, Self::Reshape | Self::Regroup { .. })
+    }
+
     /// Whether it can be the anchor of [`Op::Fused`].
     pub fn takes_epilogue(&self) -> bool {
         matches!(self, Self::MatMul(_) | Self::Conv(_) | Self::ConvTranspose(_))

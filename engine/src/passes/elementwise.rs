@@ -6,12 +6,12 @@ use crate::error::Fault;
 use crate::graph::{Expr, Graph, Node, Op, Term, ValueId};
 
 /// Keeps an expression's live values within the first-level cache.
-const MAX_TERMS: usize = 96;
+pub(super) const MAX_TERMS: usize = 96;
 
 pub(super) fn run(graph: &mut Graph) -> Result<(), Fault> {
     for members in groups(graph) {
         if let Some(&last) = members.last() {
-            let (expr, inputs) = merge(graph, &members);
+            let (expr, inputs) = merge(graph, &members, &graph.nodes()[last].outputs);
             graph.set_origin(graph.nodes()[members[0]].origin.clone());
             graph.redefine(last, Op::Elementwise(expr), inputs)?;
         }
@@ -20,7 +20,7 @@ pub(super) fn run(graph: &mut Graph) -> Result<(), Fault> {
     Ok(())
 }
 
-fn expression(node: &Node) -> Option<&Expr> {
+pub(super) fn expression(node: &Node) -> Option<&Expr> {
     match &node.op {
         Op::Elementwise(expr) if expr.is_all_f32() => Some(expr),
         _ => None,
@@ -70,8 +70,9 @@ fn anchors(graph: &Graph) -> Vec<Option<usize>> {
     anchors
 }
 
-fn merge(graph: &Graph, members: &[usize]) -> (Expr, Vec<ValueId>) {
-    let (mut expr, mut inputs, mut outputs) = (Expr::default(), Vec::new(), Vec::new());
+/// One expression for all of `members` that gives `outputs`, and its inputs.
+pub(super) fn merge(graph: &Graph, members: &[usize], outputs: &[ValueId]) -> (Expr, Vec<ValueId>) {
+    let (mut expr, mut inputs) = (Expr::default(), Vec::new());
     let mut terms = HashMap::new();
     for node in members.iter().map(|&position| &graph.nodes()[position]) {
         let facts = node.inputs.iter().map(|&input| graph.fact(input));
@@ -88,8 +89,8 @@ fn merge(graph: &Graph, members: &[usize]) -> (Expr, Vec<ValueId>) {
             }
         };
         let operands: Vec<_> = node.inputs.iter().map(&mut operand).collect();
-        outputs = expr.inline(expression(node).expect("members are expressions"), &operands);
-        terms.extend(node.outputs.iter().copied().zip(outputs.iter().copied()));
+        let results = expr.inline(expression(node).expect("members are expressions"), &operands);
+        terms.extend(node.outputs.iter().copied().zip(results));
     }
-    (expr.returning(outputs), inputs)
+    (expr.returning(outputs.iter().map(|output| terms[output]).collect()), inputs)
 }

@@ -4,7 +4,9 @@ mod affine;
 mod elementwise;
 mod epilogue;
 mod fold;
+mod half;
 mod layout;
+mod siblings;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +21,16 @@ const PASSES: [Pass; 6] =
 
 pub(crate) fn optimize(mut graph: Graph) -> Result<Graph> {
     graph.prune();
-    for pass in PASSES {
+    apply(&PASSES, graph)
+}
+
+/// What follows [`optimize`] on a GPU: expressions with several outputs, and perhaps `float16`.
+pub(crate) fn optimize_for_gpu(graph: Graph, half: bool) -> Result<Graph> {
+    apply(if half { &[siblings::run, half::run] } else { &[siblings::run] }, graph)
+}
+
+fn apply(passes: &[Pass], mut graph: Graph) -> Result<Graph> {
+    for pass in passes {
         pass(&mut graph).map_err(|fault| Error::InvalidModel(fault.0))?;
     }
     Ok(graph)

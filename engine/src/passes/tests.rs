@@ -1,6 +1,6 @@
 //! What each pass does to a graph's form. That its meaning stays is for the case list to check.
 
-use super::{Pass, affine, elementwise, epilogue, fold, layout, optimize};
+use super::{Pass, affine, elementwise, epilogue, fold, half, layout, optimize, siblings};
 use crate::dtype::DType;
 use crate::graph::{Conv, Fact, Graph, MatMul, Op, Reduction, Unary, ValueId, Window};
 use crate::tensor::Tensor;
@@ -175,6 +175,49 @@ fn each_convolution_of_a_residual_block_takes_its_own_epilogue() {
         "%1 = conv 1x1 then {(x0 + x1)} (%0, <float32 [2, 2, 1, 1]>, <float32 [2]>)
          %2 = conv 1x1 then {max(0.0, (x2 + (x0 + x1)))} (%0, <float32 [2, 2, 1, 1]>, <float32 [2]>, %1)",
     );
+}
+
+#[test]
+fn siblings_join_until_something_else_reads_one_of_them() {
+    let graph = after(&[siblings::run], |g| {
+        let x = input(g, &[0, 8]);
+        let doubled = g.map([x], |[x]| x * 2.0).unwrap();
+        let other = g.add(Op::Softmax { axis: 1 }, &[x]).unwrap();
+        let sum = g.map([doubled, other], |[a, b]| a + b).unwrap();
+        let joined = g.concat(&[doubled, sum], 0).unwrap();
+        g.map([joined], |[x]| x + 1.0).unwrap()
+    });
+    assert_nodes(
+        &graph,
+        "%1 = softmax 1 (%0)
+         %2, %3 = map {t2 = (x0 * 2.0); t2, (t2 + x1)} (%0, %1)
+         %4 = concat 0 (%2, %3)
+         %5 = map {(x0 + 1.0)} (%4)",
+    );
+}
+
+#[test]
+fn half_precision_keeps_masks_finite_and_spares_shape_arithmetic() {
+    let graph = after(&[half::run], |g| {
+        let (x, mask) = (input(g, &[0]), constant(g, &[2], &[-1e9, 1.0]));
+        let shape = g.add(Op::Shape, &[x]).unwrap();
+        let length = g.cast(shape, DType::F32).unwrap();
+        let halved = g.map([length], |[n]| (n * 0.5).cast(DType::I64)).unwrap();
+        let masked = g.map([x], |[x]| x * -1e9).unwrap();
+        let part = g.add(Op::Expand, &[masked, halved]).unwrap();
+        g.concat(&[part, mask], 0).unwrap()
+    });
+    assert_nodes(
+        &graph,
+        "%1 = shape (%0)
+         %2 = map {float32(x0)} (%1)
+         %3 = map {int64((x0 * 0.5))} (%2)
+         %4 = map {float16(min(65504.0, max(-65504.0, (float32(x0) * -1000000000.0))))} (%0)
+         %5 = expand (%4, %3)
+         %6 = concat 0 (%5, <float16 [2]>)",
+    );
+    let mask = graph.fact(graph.nodes()[5].inputs[1]).constant().unwrap();
+    assert_eq!(mask.as_slice(), Some(&[crate::f16::MIN, crate::f16::ONE][..]));
 }
 
 #[test]

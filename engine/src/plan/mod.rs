@@ -18,6 +18,8 @@ use offsets::Lifetime;
 pub(crate) use segments::sizes_depend_on_data;
 
 pub(crate) struct Plan {
+    /// The tensors that a run brings.
+    pub given: Vec<Operand>,
     pub steps: Vec<Step>,
     /// The graph's outputs, or, if the plan ends early, the values of [`Resume::values`].
     pub results: Vec<Operand>,
@@ -66,7 +68,7 @@ pub(crate) enum Home {
     Input(usize),
     Constant(Tensor),
     /// A constant that the device has taken, and keeps in a form of its own.
-    Device,
+    Device(ValueId),
     Arena,
     /// The tensor that becomes this entry of [`Plan::results`], so that it needs no copy.
     Result(usize),
@@ -100,11 +102,23 @@ impl Operand {
 
 impl Plan {
     /// Plans the nodes from `start` on. `given` describes the tensors that a run will bring.
-    pub fn new(graph: &Graph, start: usize, given: Vec<(ValueId, Fact)>) -> Result<Self, Fault> {
-        let mut planner = Planner::new(graph);
+    /// Each buffer in the arena starts at a multiple of `alignment`.
+    pub fn new(
+        graph: &Graph,
+        start: usize,
+        given: Vec<(ValueId, Fact)>,
+        alignment: usize,
+    ) -> Result<Self, Fault> {
+        let mut planner = Planner::new(graph, alignment);
         for (index, (value, fact)) in given.into_iter().enumerate() {
-            planner.slots[value.index()] =
-                Some(Slot { fact, source: Source::Input(index), offset: 0 });
+            let (dtype, shape) = (fact.dtype, fact.shape().expect("a tensor has a shape"));
+            planner.given.push(Operand { dtype, shape, home: Home::Input(index), offset: 0 });
+            // Integers that have decided a size are there for the step's kernel to see.
+            let source = match fact.constant() {
+                Some(tensor) if fact.integers().is_some() => Source::Constant(tensor.clone()),
+                _ => Source::Input(index),
+            };
+            planner.slots[value.index()] = Some(Slot { fact, source, offset: 0 });
         }
         for (position, node) in graph.nodes().iter().enumerate().skip(start) {
             if !planner.add(position, node).map_err(|fault| fault.at(&node.origin))? {
@@ -128,12 +142,18 @@ impl Plan {
     pub fn heap_bytes(&self) -> usize {
         let operands = self.steps.iter().flat_map(|step| step.inputs.iter().chain(&step.outputs));
         size_of_val(&self.steps[..])
-            + operands.chain(&self.results).map(Operand::heap_bytes).sum::<usize>()
+            + operands
+                .chain(&self.given)
+                .chain(&self.results)
+                .map(Operand::heap_bytes)
+                .sum::<usize>()
     }
 }
 
 struct Planner<'g> {
     graph: &'g Graph,
+    alignment: usize,
+    given: Vec<Operand>,
     /// By value. The graph's own constants get theirs when they are first read.
     slots: Vec<Option<Slot>>,
     buffers: Vec<Lifetime>,
@@ -151,21 +171,24 @@ struct Slot {
 enum Source {
     Input(usize),
     Constant(Tensor),
-    Device,
+    Device(ValueId),
     Buffer(usize),
 }
 
-impl From<Fact> for Slot {
-    fn from(fact: Fact) -> Self {
-        let source = fact.constant().cloned().map_or(Source::Device, Source::Constant);
+impl Slot {
+    /// A constant that has no elements is one that the device has taken.
+    fn constant((&value, fact): (&ValueId, Fact)) -> Self {
+        let source = fact.constant().cloned().map_or(Source::Device(value), Source::Constant);
         Self { fact, source, offset: 0 }
     }
 }
 
 impl<'g> Planner<'g> {
-    fn new(graph: &'g Graph) -> Self {
+    fn new(graph: &'g Graph, alignment: usize) -> Self {
         Self {
             graph,
+            alignment,
+            given: Vec::new(),
             slots: vec![None; graph.value_count()],
             buffers: Vec::new(),
             steps: Vec::new(),
@@ -178,7 +201,8 @@ impl<'g> Planner<'g> {
 
     fn admit_constants(&mut self, values: &[ValueId]) {
         for &value in values {
-            self.slots[value.index()].get_or_insert_with(|| self.graph.fact(value).clone().into());
+            self.slots[value.index()]
+                .get_or_insert_with(|| Slot::constant((&value, self.graph.fact(value).clone())));
         }
     }
 
@@ -191,9 +215,13 @@ impl<'g> Planner<'g> {
             return Ok(false);
         }
         let slots: Vec<Slot> = if facts.iter().all(|fact| fact.constant().is_some()) {
-            facts.into_iter().map(Slot::from).collect()
+            node.outputs.iter().zip(facts).map(Slot::constant).collect()
         } else if let Some(tensors) = reference::fold(&node.op, &inputs, &facts, Fact::SMALL)? {
-            tensors.into_iter().map(|tensor| Fact::from(tensor).into()).collect()
+            node.outputs
+                .iter()
+                .zip(tensors.into_iter().map(Fact::from))
+                .map(Slot::constant)
+                .collect()
         } else if let Some(skipped) = alias(&node.op, &inputs, &facts[0]) {
             let Slot { source, offset, .. } = self.slot(node.inputs[0]).clone();
             let offset = offset + skipped * facts[0].dtype.size();
@@ -253,14 +281,14 @@ impl<'g> Planner<'g> {
                 self.buffers[buffer].bytes = 0;
             }
         }
-        let (offsets, arena_bytes) = offsets::assign(&self.buffers)?;
+        let (offsets, arena_bytes) = offsets::assign(&self.buffers, self.alignment)?;
 
         let operand = |&value: &ValueId| {
             let Slot { fact, source, offset } = self.slot(value);
             let (home, base) = match source {
                 &Source::Input(index) => (Home::Input(index), 0),
                 Source::Constant(tensor) => (Home::Constant(tensor.clone()), 0),
-                Source::Device => (Home::Device, 0),
+                &Source::Device(value) => (Home::Device(value), 0),
                 &Source::Buffer(buffer) => (homes[buffer].clone(), offsets[buffer]),
             };
             let shape = fact.shape().expect("planned values have known shapes");
@@ -273,7 +301,8 @@ impl<'g> Planner<'g> {
             Step { node, inputs, outputs }
         };
         let steps = self.steps.iter().map(step).collect();
-        Ok(Plan { steps, results: results.iter().map(operand).collect(), resume, arena_bytes })
+        let results = results.iter().map(operand).collect();
+        Ok(Plan { given: self.given, steps, results, resume, arena_bytes })
     }
 }
 
@@ -281,7 +310,7 @@ impl<'g> Planner<'g> {
 fn alias(op: &Op, inputs: &[&Fact], output: &Fact) -> Option<usize> {
     let x = inputs.first()?;
     match op {
-        Op::Reshape | Op::Regroup { .. } => Some(0),
+        _ if op.only_renames() => Some(0),
         Op::Expand => (x.count() == output.count()).then_some(0),
         Op::Transpose { order } => {
             order.iter().filter(|&&axis| x.dims[axis] != Some(1)).is_sorted().then_some(0)

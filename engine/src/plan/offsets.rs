@@ -4,9 +4,6 @@ use std::cmp::Reverse;
 
 use crate::error::Fault;
 
-/// A cache line, and the widest vector.
-const ALIGNMENT: usize = 64;
-
 /// A buffer that is needed from step `first` to step `last`, both included.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Lifetime {
@@ -17,7 +14,7 @@ pub(super) struct Lifetime {
 
 /// Each buffer's offset, and the arena's size. The largest goes first, each into the lowest gap
 /// that fits it; an empty one is at 0.
-pub(super) fn assign(buffers: &[Lifetime]) -> Result<(Vec<usize>, usize), Fault> {
+pub(super) fn assign(buffers: &[Lifetime], alignment: usize) -> Result<(Vec<usize>, usize), Fault> {
     let mut by_size: Vec<_> =
         (0..buffers.len()).filter(|&index| buffers[index].bytes > 0).collect();
     by_size.sort_by_key(|&index| Reverse(buffers[index].bytes));
@@ -25,7 +22,7 @@ pub(super) fn assign(buffers: &[Lifetime]) -> Result<(Vec<usize>, usize), Fault>
     let (mut offsets, mut arena_bytes) = (vec![0; buffers.len()], 0);
     let mut placed: Vec<(usize, Lifetime)> = Vec::with_capacity(by_size.len());
     for index in by_size {
-        let bytes = buffers[index].bytes.next_multiple_of(ALIGNMENT);
+        let bytes = buffers[index].bytes.next_multiple_of(alignment);
         let buffer = Lifetime { bytes, ..buffers[index] };
         let mut offset = 0;
         for &(start, other) in &placed {

@@ -13,7 +13,7 @@ fn plan(
     graph.set_origin("the node");
     let y = build(&mut graph, x);
     graph.output("y", y);
-    Plan::new(&graph, 0, vec![(x, Fact::of_shape(DType::F32, shape))]).map_err(|fault| fault.0)
+    Plan::new(&graph, 0, vec![(x, Fact::of_shape(DType::F32, shape))], 64).map_err(|fault| fault.0)
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn buffers_that_are_alive_together_never_overlap() {
         let mut lifetime =
             |first| Lifetime { bytes: rng.usize(..5000), first, last: first + rng.usize(..8) };
         let buffers: Vec<_> = (0..40).map(|index| lifetime(index * 2 / 3)).collect();
-        let (offsets, arena_bytes) = assign(&buffers).unwrap();
+        let (offsets, arena_bytes) = assign(&buffers, 64).unwrap();
         let span = |index: usize| offsets[index]..offsets[index] + buffers[index].bytes;
         for a in 0..buffers.len() {
             assert!(offsets[a].is_multiple_of(64) && span(a).end <= arena_bytes);

@@ -2,13 +2,27 @@
 
 use super::access::{for_each_index, offset};
 use crate::dtype::DType;
-use crate::error::{Fault, ensure};
+use crate::error::Fault;
 use crate::graph::Number::{self, Integer, Real};
 use crate::graph::{Binary, Expr, Term, Unary};
 use crate::tensor::{View, ViewMut, broadcast_strides};
 
 pub(super) fn map(expr: &Expr, inputs: &[View], outputs: &mut [ViewMut]) -> Result<(), Fault> {
-    let shape = outputs[0].shape;
+    if let [out] = outputs {
+        return map_one(expr, inputs, out);
+    }
+    outputs.iter_mut().enumerate().try_for_each(|(output, out)| {
+        let (part, read) = expr.only(output);
+        map_one(&part, &Vec::from_iter(read.into_iter().map(|input| inputs[input])), out)
+    })
+}
+
+pub(crate) fn division_by_zero() -> Fault {
+    Fault("an integer is divided by zero".into())
+}
+
+fn map_one(expr: &Expr, inputs: &[View], out: &mut ViewMut) -> Result<(), Fault> {
+    let shape = out.shape;
     let strides: Vec<_> = inputs.iter().map(|x| broadcast_strides(x.shape, shape.len())).collect();
     let mut values = vec![Integer(0); expr.terms().len()];
     let mut divided_by_zero = false;
@@ -32,12 +46,9 @@ pub(super) fn map(expr: &Expr, inputs: &[View], outputs: &mut [ViewMut]) -> Resu
             };
             values[index] = value.cast(dtype);
         }
-        for (output, &term) in outputs.iter_mut().zip(expr.outputs()) {
-            output.set(flat, values[term]);
-        }
+        out.set(flat, values[expr.outputs()[0]]);
     });
-    ensure!(!divided_by_zero, "an integer is divided by zero");
-    Ok(())
+    if divided_by_zero { Err(division_by_zero()) } else { Ok(()) }
 }
 
 fn unary(op: Unary, value: Number) -> Number {

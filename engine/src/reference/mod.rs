@@ -8,16 +8,19 @@ mod linear;
 mod movement;
 mod reduce;
 
+pub(crate) use elementwise::division_by_zero;
+pub(crate) use movement::out_of_range;
+
 use crate::error::Fault;
 use crate::graph::{Fact, Fused, Number, Op, infer};
 use crate::tensor::{Tensor, View, ViewMut};
 
 /// Computes `op`. The operands must be ones that its shape rule accepts and yields.
 pub(crate) fn run(op: &Op, inputs: &[View], outputs: &mut [ViewMut]) -> Result<(), Fault> {
-    let out = &mut outputs[0];
-    if out.bytes.is_empty() {
+    if outputs.iter().all(|out| out.bytes.is_empty()) {
         return Ok(());
     }
+    let out = &mut outputs[0];
     match op {
         Op::Elementwise(expr) => elementwise::map(expr, inputs, outputs)?,
         Op::Fused(fused) => run_fused(fused, inputs, outputs)?,

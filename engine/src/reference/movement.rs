@@ -1,7 +1,7 @@
 //! Ops that only move elements, and so keep their bits.
 
 use super::access::{for_each_index, offset};
-use crate::error::{Fault, bail};
+use crate::error::Fault;
 use crate::graph::{MatMul, slice_range};
 use crate::tensor::{View, ViewMut, broadcast_strides, split_shape, strides};
 
@@ -11,11 +11,15 @@ pub(super) fn gather(axis: usize, x: View, indices: View, out: &mut ViewMut) -> 
     for (position, row) in out.bytes.chunks_exact_mut(row_bytes).enumerate() {
         let index = indices.integer(position % count);
         let Some(index) = usize::try_from(index).ok().filter(|&index| index < size) else {
-            bail!("index {index} is out of range: expected 0 to {}", size as i64 - 1);
+            return Err(out_of_range(index, size));
         };
         row.copy_from_slice(&x.bytes[(position / count * size + index) * row_bytes..][..row_bytes]);
     }
     Ok(())
+}
+
+pub(crate) fn out_of_range(index: i64, size: usize) -> Fault {
+    Fault(format!("index {index} is out of range: expected 0 to {}", size as i64 - 1))
 }
 
 pub(super) fn transpose(order: &[usize], x: View, out: &mut ViewMut) {

@@ -16,7 +16,7 @@ pub fn load(path: impl AsRef<Path>) -> Result<Model> {
 
 /// A path among what `scripts/fixtures/record.py` wrote.
 pub fn fixture(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
+    Path::new("tests/fixtures").join(path)
 }
 
 pub fn read(path: &str) -> Vec<u8> {

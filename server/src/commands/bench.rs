@@ -62,6 +62,7 @@ pub fn main(args: &Args) -> Result<()> {
         report.line(serde_json::to_string(&timings)?);
     } else {
         let cache = model.cache_stats();
+        report.line(format_args!("Device\t{}", model.device()));
         report.line(format_args!("Threads\t{} ({})", engine.threads(), engine.instruction_set()));
         report.line(format_args!("Load\t{load_ms:.1} ms"));
         report.line(format_args!(

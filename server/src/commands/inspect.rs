@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use sampan_engine::{Error, Inspection};
 
@@ -20,6 +20,10 @@ pub struct Args {
     #[arg(long, value_name = "STAGE", num_args = 0..=1, default_missing_value = "optimized")]
     graph: Option<Stage>,
 
+    /// Print the CUDA C that is generated for the model instead; needs --device cuda, but no card
+    #[arg(long, conflicts_with = "graph")]
+    kernels: bool,
+
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -33,14 +37,18 @@ enum Stage {
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let model = args.engine.start()?.inspect(&args.model)?;
-    let graph = match args.graph {
+    let model = args.engine.start()?.inspect(&args.model, &args.engine.load_options())?;
+    let text = match args.graph {
+        None if args.kernels && model.unsupported.is_empty() => {
+            Some(model.kernels.context("kernels are generated only for --device cuda")?)
+        }
+        None if args.kernels => None,
         None => return describe(&model).print(),
         Some(Stage::Imported) => model.imported_graph,
         Some(Stage::Optimized) => model.optimized_graph,
     };
     let mut report = Report::default();
-    report.line(graph.ok_or(Error::Unsupported(model.unsupported))?.trim_end());
+    report.line(text.ok_or(Error::Unsupported(model.unsupported))?.trim_end());
     report.print()
 }
 

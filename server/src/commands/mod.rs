@@ -11,11 +11,19 @@ mod report;
 use std::num::NonZeroUsize;
 
 use bytesize::ByteSize;
-use sampan_engine::{Engine, EngineOptions, LoadOptions};
+use sampan_engine::{Device, Engine, EngineOptions, LoadOptions, Precision};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
 struct EngineArgs {
+    /// Where models run: cpu, cuda, cuda:N, or auto for a card if there is one
+    #[arg(long, default_value_t)]
+    device: Device,
+
+    /// How float32 is computed: f32, or on CUDA also tf32 or f16
+    #[arg(long, default_value_t)]
+    precision: Precision,
+
     /// Compute threads [default: the cores that this process may use]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -41,6 +49,8 @@ impl EngineArgs {
     fn load_options(&self) -> LoadOptions {
         let mut options = LoadOptions::default();
         options.cache_capacity = self.cache_capacity;
+        options.device = self.device;
+        options.precision = self.precision;
         options
     }
 

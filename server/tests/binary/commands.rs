@@ -204,3 +204,20 @@ fn a_closed_pipe_is_quiet_and_hides_no_failure() {
         assert_eq!(String::from_utf8_lossy(&done.stderr).lines().count(), complaints);
     }
 }
+
+#[test]
+fn cuda_is_inspected_without_a_card_and_refused_with_a_reason() {
+    let desk = Desk::new();
+    let kernels = desk.exits_with(0, "inspect model --device cuda --precision f16 --kernels");
+    assert!(kernels.contains("extern \"C\" __global__ void softmax_"), "{kernels}");
+    let graph = desk.exits_with(0, "inspect model --device cuda --precision f16 --graph");
+    assert!(graph.contains("float16") && !graph.contains(" host\n"), "{graph}");
+    for (line, reason) in [
+        ("inspect model --kernels", "--device cuda"),
+        ("run model --inputs seven.npz --precision f16", "needs the device cuda"),
+        ("run model --inputs seven.npz --device cuda:99", "cannot use cuda:99"),
+    ] {
+        assert!(desk.exits_with(1, line).contains(reason), "{line}");
+    }
+    desk.exits_with(0, "run model --inputs seven.npz --device auto");
+}

@@ -1,0 +1,120 @@
+//! The two back ends behind one face, for a [`Model`](crate::Model) and the cache.
+
+use sampan_kernels::Team;
+
+use crate::cache::Weight;
+use crate::error::{Fault, Result};
+use crate::graph::{Fact, Graph, ValueId};
+use crate::options::Device;
+use crate::plan::{Peak, Plan};
+use crate::run::RunOptions;
+use crate::signature::TensorSpec;
+use crate::tensor::Tensor;
+use crate::{cpu, cuda};
+
+/// A cache line, and the widest vector.
+const CPU_ALIGNMENT: usize = 64;
+
+pub(crate) enum Program {
+    Cpu(cpu::Program),
+    Cuda(cuda::Program),
+}
+
+pub(crate) enum Executable {
+    Cpu(cpu::Executable),
+    Cuda(cuda::Executable),
+}
+
+impl Executable {
+    pub fn plan(&self) -> &Plan {
+        match self {
+            Self::Cpu(executable) => &executable.plan,
+            Self::Cuda(executable) => &executable.plan,
+        }
+    }
+}
+
+impl Program {
+    pub fn device(&self) -> Device {
+        match self {
+            Self::Cpu(_) => Device::Cpu,
+            Self::Cuda(program) => program.gpu().device(),
+        }
+    }
+
+    pub fn graph(&self) -> &Graph {
+        match self {
+            Self::Cpu(program) => program.graph(),
+            Self::Cuda(program) => program.graph(),
+        }
+    }
+
+    /// The inputs and the outputs.
+    pub fn signature(&self) -> [Vec<TensorSpec>; 2] {
+        match self {
+            Self::Cpu(program) => TensorSpec::of_graph(program.graph()),
+            Self::Cuda(program) => program.signature.clone(),
+        }
+    }
+
+    pub fn host_weight_bytes(&self) -> usize {
+        match self {
+            Self::Cpu(program) => program.weight_bytes,
+            Self::Cuda(program) => program.graph().constant_bytes(),
+        }
+    }
+
+    pub fn plan(&self, start: usize, given: Vec<(ValueId, Fact)>) -> Result<Plan, Fault> {
+        let alignment = match self {
+            Self::Cpu(_) => CPU_ALIGNMENT,
+            Self::Cuda(_) => cuda::ALIGNMENT,
+        };
+        Plan::new(self.graph(), start, given, alignment)
+    }
+
+    /// The host memory that a run of `plan` takes. Fails if the plan is too large for its card.
+    pub fn host_peak(&self, plan: &Plan) -> Result<Peak> {
+        let peak = plan.peak();
+        match self {
+            Self::Cpu(_) => Ok(peak),
+            Self::Cuda(program) => {
+                program.gpu().admit(peak.total()).map(|()| Peak { arena: 0, ..peak })
+            }
+        }
+    }
+
+    pub fn bind(&self, plan: Plan) -> (Executable, Weight) {
+        match self {
+            Self::Cpu(program) => {
+                let executable = program.bind(plan);
+                let weight = program.weigh(&executable);
+                (Executable::Cpu(executable), weight)
+            }
+            Self::Cuda(program) => {
+                let executable = program.bind(plan);
+                let weight = program.weigh(&executable);
+                (Executable::Cuda(executable), weight)
+            }
+        }
+    }
+
+    /// Gives the plan's results. Only a program on the CPU needs the `arena` and a `team`.
+    pub fn run(
+        &self,
+        executable: &Executable,
+        inputs: &[Tensor],
+        arena: &mut [u8],
+        team: Option<&mut Team>,
+        options: &RunOptions,
+    ) -> Result<Vec<Tensor>> {
+        match (self, executable, team) {
+            (Self::Cpu(program), Executable::Cpu(executable), Some(team)) => {
+                program.run(executable, inputs, arena, team, options)
+            }
+            (Self::Cuda(program), Executable::Cuda(executable), _) => {
+                program.run(executable, inputs, options)
+            }
+            _ => unreachable!("a program runs only what it has bound"),
+        }
+    }
+}

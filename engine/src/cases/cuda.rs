@@ -1,0 +1,261 @@
+//! The same list on CUDA, in both precisions, and the cases that only CUDA has.
+//!
+//! Compiling takes most of the time, so a family's cases are joined into one model, and the
+//! largest families are sampled unless a real card runs them.
+
+#[path = "../../tests/standin/mod.rs"]
+mod standin;
+
+use std::cell::RefCell;
+use std::sync::{Arc, LazyLock};
+
+use super::{CPUS, Case, TOLERANCE, assert_close, elementwise, images, integers, products, shapes};
+use crate::backend::Program;
+use crate::cache::Cache;
+use crate::cuda::{self, Blueprint, Gpu, Gpus};
+use crate::dtype::{DType, narrow};
+use crate::graph::{Conv, Fact, Graph, MatMul, Op, Padding, Port, Rebuild, Window};
+use crate::model::Model;
+use crate::options::{Device, EngineOptions, Precision};
+use crate::tensor::Tensor;
+use crate::{cpu, f16, passes};
+
+/// A few steps of `float16`. The reference rounds to that too, but after each op.
+const HALF_TOLERANCE: f32 = 4e-3;
+
+static GPU: LazyLock<Arc<Gpu>> = LazyLock::new(|| {
+    let mut options = EngineOptions { kernel_cache: None, ..Default::default() };
+    options.cuda_path.splice(..0, standin::folder().map(Into::into));
+    Gpus::new(&options).find(Device::Cuda(0)).unwrap().unwrap()
+});
+
+thread_local! {
+    static COLLECTED: RefCell<Option<Vec<Case>>> = const { RefCell::new(None) };
+}
+
+/// Keeps the case if this thread is collecting, and otherwise gives it back.
+pub(super) fn collect(case: Case) -> Option<Case> {
+    COLLECTED.with_borrow_mut(|collected| match collected {
+        Some(cases) => {
+            cases.push(case);
+            None
+        }
+        None => Some(case),
+    })
+}
+
+/// Checks every so manyth case of each family.
+fn check(families: &[(fn(), usize)]) {
+    let mut joined = Case::new(0);
+    for &(family, step) in families {
+        COLLECTED.set(Some(Vec::new()));
+        family();
+        let step = if standin::folder().is_some() { step } else { step.div_ceil(3) };
+        COLLECTED.take().unwrap().into_iter().step_by(step).for_each(|case| joined.absorb(case));
+    }
+    joined.check_on_cuda(Precision::F32, TOLERANCE);
+    joined.check_on_cuda(Precision::F16, HALF_TOLERANCE);
+}
+
+impl Case {
+    /// Adds the optimised graph of `other` beside this one's.
+    fn absorb(&mut self, other: Self) {
+        let graph = passes::optimize(other.graph).unwrap();
+        let mut rebuilt = Rebuild::new(&graph);
+        rebuilt.new = std::mem::take(&mut self.graph);
+        for (port, (_, tensor)) in graph.inputs().iter().zip(other.feeds) {
+            let name = format!("x{}", self.feeds.len());
+            rebuilt.input(&Port { name: name.clone(), ..*port }, graph.fact(port.value).clone());
+            self.feeds.push((name, tensor));
+        }
+        graph.nodes().iter().for_each(|node| rebuilt.copy(node).unwrap());
+        self.graph = rebuilt.finish();
+    }
+
+    fn on_cuda(&self, precision: Precision) -> Model {
+        let program = cuda::Program::new(&GPU, self.graph.clone(), precision).unwrap();
+        Model::new(Program::Cuda(program), Cache::new(usize::MAX).shelf(1), CPUS[0][0].clone())
+            .unwrap()
+    }
+
+    /// The second run is of the captured graph.
+    fn check_on_cuda(&self, precision: Precision, tolerance: f32) {
+        let model = self.on_cuda(precision);
+        let [first, second] = [(); 2].map(|()| model.run(&self.feeds).unwrap());
+        assert!(first == second, "capturing changes the bits in {precision}");
+        let text = self.graph.to_string();
+        let outputs = text.lines().filter(|line| line.starts_with("output"));
+        for ((got, expected), line) in first.iter().zip(self.expected(precision)).zip(outputs) {
+            let value = format!("{} =", line.rsplit(' ').next().unwrap());
+            let node = text.lines().find(|line| line.starts_with(&value)).unwrap_or(line);
+            assert_close(got, &expected, tolerance, &format!("CUDA in {precision}: {node}"));
+        }
+    }
+
+    /// What the reference loops give when they store tensors as `precision` does.
+    fn expected(&self, precision: Precision) -> Vec<Tensor> {
+        if precision == Precision::F32 {
+            return self.run(cpu::Program::reference(self.graph.clone()), &CPUS[0][0]);
+        }
+        let narrowed = |(name, x): &(String, Tensor)| {
+            let halves = x.as_slice().map(|floats| {
+                let mut halves = vec![f16::ZERO; x.len()];
+                narrow(floats, &mut halves);
+                Tensor::new(x.shape(), halves).unwrap()
+            });
+            (name.clone(), halves.unwrap_or_else(|| x.clone()))
+        };
+        let widened = |(y, port): (Tensor, &Port)| match (
+            y.as_slice::<f16>(),
+            self.graph.fact(port.value).dtype,
+        ) {
+            (Some(halves), DType::F32) => {
+                Tensor::new(y.shape(), halves.iter().map(|half| half.to_f32()).collect()).unwrap()
+            }
+            _ => y,
+        };
+        let graph = passes::optimize_for_gpu(self.graph.clone(), true).unwrap();
+        let in_half = Self { feeds: self.feeds.iter().map(narrowed).collect(), ..Self::new(0) };
+        let outputs = in_half.run(cpu::Program::reference(graph), &CPUS[0][0]);
+        outputs.into_iter().zip(self.graph.outputs()).map(widened).collect()
+    }
+}
+
+#[test]
+fn expressions() {
+    check(&[
+        (elementwise::every_function, 1),
+        (elementwise::random_graphs_of_broadcast_operands, 17),
+        (elementwise::a_row_longer_than_a_task, 1),
+        (elementwise::neighbours_whose_shapes_turn_out_to_differ, 1),
+        (elementwise::an_operand_that_starts_off_a_vector_boundary, 1),
+    ]);
+}
+
+#[test]
+fn other_types_and_indexing() {
+    check(&[
+        (integers::arithmetic_that_wraps_and_casts_that_saturate, 1),
+        (integers::extremes_and_running_sums, 1),
+        (integers::gathering_along_each_axis, 1),
+    ]);
+}
+
+#[test]
+fn images_and_axes() {
+    check(&[
+        (images::pooling_and_resizing, 3),
+        (images::sums_along_any_axes, 1),
+        (images::softmax_and_layer_norm, 3),
+    ]);
+}
+
+#[test]
+fn convolutions() {
+    check(&[
+        (products::convolutions, 5),
+        (products::convolutions_large_enough_for_several_tasks_and_passes, 4),
+        (products::depthwise_convolutions, 13),
+        (products::transposed_convolutions, 11),
+        (products::an_epilogue_that_turns_out_to_broadcast_the_product, 1),
+    ]);
+}
+
+#[test]
+fn matrix_products() {
+    check(&[
+        (products::products_by_weights, 3),
+        (products::products_of_transposed_and_broadcast_operands, 1),
+        (products::weights_that_are_shared_or_also_an_output, 1),
+    ]);
+}
+
+#[test]
+fn rearrangements() {
+    check(&[
+        (shapes::random_chains_of_rearrangements, 5),
+        (shapes::every_element_size_is_moved_whole, 1),
+        (shapes::an_empty_batch, 1),
+    ]);
+}
+
+#[test]
+fn sizes_that_depend_on_data() {
+    check(&[(shapes::a_size_that_is_read_from_an_input, 1)]);
+}
+
+/// The fast CPU path is the judge here, as the reference loops would take too long.
+#[test]
+fn products_too_large_for_one_call() {
+    let mut case = Case::new(0);
+    let (image, filter) = (case.input(&[1, 480, 480, 4]), case.weights(&[2, 4, 3, 3]));
+    let window = Window { padding: Padding::Same, ..Window::of_size([3, 3]) };
+    let (tall, weights) = (case.input(&[530_000, 2]), case.weights(&[2, 2]));
+    let many = case.input(&[33_000, 2, 2]);
+    for (op, operands) in [
+        (Op::Conv(Conv { window, groups: 1 }), [image, filter]),
+        (Op::MatMul(MatMul::default()), [tall, weights]),
+        (Op::MatMul(MatMul::default()), [many, many]),
+    ] {
+        let y = case.graph.add(op, &operands).unwrap();
+        case.graph.output("y", y);
+    }
+    let cpu = &CPUS[0][0];
+    let expected = case.run(cpu::Program::new(case.graph.clone(), cpu.isa).unwrap(), cpu);
+    for (got, expected) in
+        case.on_cuda(Precision::F32).run(&case.feeds).unwrap().iter().zip(&expected)
+    {
+        assert_close(got, expected, TOLERANCE, "CUDA");
+    }
+}
+
+#[test]
+fn an_op_with_no_kernel_runs_on_the_host_between_the_others() {
+    let mut case = Case::new(0);
+    let (x, filter) = (case.weights(&[1, 6, 6, 3]), case.random(&[4, 3, 3, 3]));
+    let filter = case.feed(Fact::of_shape(DType::F32, filter.shape()), filter);
+    let computed = case.graph.map([filter], |[w]| w * 0.5).unwrap();
+    let conv = Op::Conv(Conv { window: Window::of_size([3, 3]), groups: 1 });
+    let y = case.graph.add(conv, &[x, computed]).unwrap();
+    let softmax = case.graph.add(Op::Softmax { axis: 3 }, &[y]).unwrap();
+    case.graph.output("y", softmax);
+
+    let text = Blueprint::new(case.graph.clone(), Precision::F32).unwrap().graph_text();
+    let on_host = Vec::from_iter(text.lines().filter(|line| line.ends_with(" host")));
+    assert!(matches!(on_host[..], [line] if line.contains("conv")), "{text}");
+    case.check_on_cuda(Precision::F32, TOLERANCE);
+    case.check_on_cuda(Precision::F16, HALF_TOLERANCE);
+}
+
+#[test]
+fn bad_data_is_refused_in_the_words_of_the_cpu_and_leaves_no_trace() {
+    let mut case = Case::new(0);
+    let [ids, divisors] =
+        ["ids", "divisors"].map(|name| case.graph.input(name, Fact::new(DType::I64, [None])));
+    let table = case.weights(&[9, 16]);
+    case.graph.set_origin("the division");
+    let quotients = case.graph.map([ids, divisors], |[a, b]| a / b).unwrap();
+    case.graph.set_origin("the lookup");
+    let rows = case.graph.add(Op::Gather { axis: 0 }, &[table, quotients]).unwrap();
+    case.graph.output("y", rows);
+
+    let reference = |graph: &Graph| Program::Cpu(cpu::Program::reference(graph.clone()));
+    let on_cpu =
+        Model::new(reference(&case.graph), Cache::new(usize::MAX).shelf(1), CPUS[0][0].clone());
+    let models = [on_cpu.unwrap(), case.on_cuda(Precision::F32)];
+    // The later of these are runs of the captured graph.
+    for (id, divisor, fails) in [
+        (9, 1, true),
+        (8, 1, false),
+        (-1, 1, true),
+        (3, 0, true),
+        (1 << 40, 1, true),
+        (4, 2, false),
+    ] {
+        let feeds = [("ids", vec![0_i64, id]), ("divisors", vec![1, divisor])]
+            .map(|(name, x)| (name, Tensor::vector(x)));
+        let [expected, got] =
+            models.each_ref().map(|model| model.run(&feeds).map_err(|error| error.to_string()));
+        assert_eq!((got.is_err(), got), (fails, expected));
+    }
+}

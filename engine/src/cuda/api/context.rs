@@ -1,0 +1,218 @@
+//! The driver: a card's context, and the memory and code that live in it.
+
+use std::ffi::{CStr, CString};
+use std::path::PathBuf;
+use std::ptr;
+use std::sync::{Arc, OnceLock};
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+
+use super::library::{Library, OLDEST_CUDA};
+use crate::error::{Error, Result};
+
+const DRIVER: Library = Library {
+    title: "the NVIDIA driver",
+    stem: "libcuda",
+    symbols: "cuInit cuDriverGetVersion cuGetErrorString cuDeviceGetCount cuDeviceGet \
+        cuDeviceGetAttribute cuDeviceTotalMem_v2 cuDevicePrimaryCtxRetain \
+        cuDevicePrimaryCtxRelease_v2 cuCtxSetCurrent cuMemAlloc_v2 cuMemFree_v2 cuMemHostAlloc \
+        cuMemFreeHost cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuModuleLoadData cuModuleUnload \
+        cuModuleGetFunction cuLaunchKernel cuStreamCreate cuStreamSynchronize cuStreamDestroy_v2 \
+        cuStreamBeginCapture_v2 cuStreamEndCapture cuGraphInstantiateWithFlags cuGraphLaunch \
+        cuGraphDestroy cuGraphExecDestroy",
+    is_present: sys::is_culib_present,
+    handle: sys::culib,
+};
+
+const GET_A_DRIVER: &str = "install version 525 or later from nvidia.com/drivers, or start the \
+    container with `--gpus all`";
+const GET_A_CARD: &str = "see what `nvidia-smi` lists, and check CUDA_VISIBLE_DEVICES";
+
+/// The errors after which only a new process can use the card: failed memory, a kernel's illegal
+/// address or instruction, a timeout, and the like.
+const STICKY: [u32; 15] =
+    [214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
+
+pub struct Context {
+    raw: sys::CUcontext,
+    device: sys::CUdevice,
+    /// The newest major version of CUDA that the driver runs.
+    pub cuda_major: usize,
+    /// The compute capability, as 90 for 9.0.
+    pub architecture: usize,
+    pub total_bytes: usize,
+    sticky_error: OnceLock<String>,
+}
+
+// SAFETY: the driver is thread-safe, and a context may be current on many threads at once.
+unsafe impl Send for Context {}
+// SAFETY: as above.
+unsafe impl Sync for Context {}
+
+impl Context {
+    pub fn open(ordinal: usize, library_folders: &[PathBuf]) -> Result<Arc<Self>> {
+        DRIVER.load(&[1], library_folders, GET_A_DRIVER)?;
+        let refuse = |problem: String, remedy| Err(Error::Device(format!("{problem}; {remedy}")));
+        let (mut version, mut count, mut device, mut total_bytes) = (0, 0, 0, 0);
+        let (mut raw, mut major, mut minor) = (ptr::null_mut(), 0, 0);
+        // SAFETY: the library is loaded, and each call writes only to the local that it is given.
+        unsafe {
+            match sys::cuInit(0) {
+                CUresult::CUDA_SUCCESS => {
+                    check("cuDeviceGetCount", sys::cuDeviceGetCount(&mut count))?
+                }
+                CUresult::CUDA_ERROR_NO_DEVICE => {}
+                code => {
+                    let problem = format!("the NVIDIA driver does not start: {}", describe(code));
+                    return refuse(problem, GET_A_DRIVER);
+                }
+            }
+            if ordinal >= count as usize {
+                let problem = format!("there is no card {ordinal}: the driver sees {count}");
+                return refuse(problem, GET_A_CARD);
+            }
+            check("cuDriverGetVersion", sys::cuDriverGetVersion(&mut version))?;
+            if (version as usize) < OLDEST_CUDA * 1000 {
+                let problem = format!("the NVIDIA driver is too old: for CUDA {}", version / 1000);
+                return refuse(problem, GET_A_DRIVER);
+            }
+            check("cuDeviceGet", sys::cuDeviceGet(&mut device, ordinal as i32))?;
+            for (value, name) in [
+                (&mut major, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                (&mut minor, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+            ] {
+                check("cuDeviceGetAttribute", sys::cuDeviceGetAttribute(value, name, device))?;
+            }
+            check("cuDeviceTotalMem", sys::cuDeviceTotalMem_v2(&mut total_bytes, device))?;
+            check("cuDevicePrimaryCtxRetain", sys::cuDevicePrimaryCtxRetain(&mut raw, device))?;
+        }
+        let (cuda_major, architecture) = (version as usize / 1000, (major * 10 + minor) as usize);
+        let sticky_error = OnceLock::new();
+        Ok(Arc::new(Self { raw, device, cuda_major, architecture, total_bytes, sticky_error }))
+    }
+
+    /// Whether no sticky error has been seen.
+    pub fn is_live(&self) -> bool {
+        self.sticky_error.get().is_none()
+    }
+
+    /// Makes the context current on this thread, unless it is lost.
+    pub(super) fn enter(&self) -> Result<()> {
+        if let Some(cause) = self.sticky_error.get() {
+            return Err(Error::Device(format!("the card is lost until a restart: {cause}")));
+        }
+        // SAFETY: the context is retained for as long as `self` lives.
+        self.check("cuCtxSetCurrent", unsafe { sys::cuCtxSetCurrent(self.raw) })
+    }
+
+    /// Makes a call in this context.
+    pub(super) fn call(&self, name: &str, call: impl FnOnce() -> CUresult) -> Result<()> {
+        self.enter()?;
+        self.check(name, call())
+    }
+
+    /// Frees something. A failure has nobody to go to, but a sticky one is remembered.
+    pub(super) fn release(&self, call: impl FnOnce() -> CUresult) {
+        let _ = self.call("freeing", call);
+    }
+
+    pub(super) fn check(&self, name: &str, code: CUresult) -> Result<()> {
+        check(name, code).inspect_err(|error| {
+            if STICKY.contains(&(code as u32)) && self.sticky_error.set(error.to_string()).is_ok() {
+                tracing::error!("the card is lost until a restart: {error}");
+            }
+        })
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: this matches the retain in `open`. All that lives in the context holds an `Arc`.
+        let _ = unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
+    }
+}
+
+fn check(name: &str, code: CUresult) -> Result<()> {
+    let message = || format!("{name} failed: {}", describe(code));
+    match code {
+        CUresult::CUDA_SUCCESS => Ok(()),
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::ResourceExhausted(message())),
+        _ => Err(Error::Device(message())),
+    }
+}
+
+fn describe(code: CUresult) -> String {
+    let mut text = ptr::null();
+    // SAFETY: the driver gives a static C string, or leaves null for a code that it does not know.
+    let text = unsafe {
+        let _ = sys::cuGetErrorString(code, &mut text);
+        if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
+    };
+    format!("{} (CUDA error {})", text.to_string_lossy(), code as u32)
+}
+
+/// An allocation on the card, aligned to 256 bytes.
+pub struct Memory {
+    context: Arc<Context>,
+    pub address: u64,
+    pub bytes: usize,
+}
+
+impl Memory {
+    pub fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
+        let (mut address, name) = (0, format!("allocating {bytes} bytes on the card"));
+        // SAFETY: it writes only `address`. It refuses a size of 0.
+        context.call(&name, || unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) })?;
+        Ok(Self { context: context.clone(), address, bytes })
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: the allocation is ours, and is freed once.
+        self.context.release(|| unsafe { sys::cuMemFree_v2(self.address) });
+    }
+}
+
+/// Compiled kernels, loaded onto the card.
+pub struct Module {
+    context: Arc<Context>,
+    raw: sys::CUmodule,
+    pub(super) functions: Vec<sys::CUfunction>,
+}
+
+// SAFETY: these handles are never changed, and any thread may use them.
+unsafe impl Send for Module {}
+// SAFETY: as above.
+unsafe impl Sync for Module {}
+
+impl Module {
+    /// `cubin` must be whole, as NVRTC gave it.
+    pub fn load(context: &Arc<Context>, cubin: &[u8], names: &[String]) -> Result<Self> {
+        // Aligned as an ELF file, and terminated, since the driver takes anything else for text.
+        let mut image = vec![0_u64; cubin.len() / 8 + 1];
+        bytemuck::cast_slice_mut(&mut image)[..cubin.len()].copy_from_slice(cubin);
+        let mut raw = ptr::null_mut();
+        // SAFETY: the driver reads as much of the image as its headers say that there is.
+        let load = || unsafe { sys::cuModuleLoadData(&mut raw, image.as_ptr().cast()) };
+        context.call("cuModuleLoadData", load)?;
+
+        let mut module = Self { context: context.clone(), raw, functions: Vec::new() };
+        for name in names {
+            let name = CString::new(name.as_str()).expect("an identifier has no NUL");
+            let mut function = ptr::null_mut();
+            // SAFETY: the module is loaded, and the name is a C string.
+            let find = || unsafe { sys::cuModuleGetFunction(&mut function, raw, name.as_ptr()) };
+            context.call("cuModuleGetFunction", find)?;
+            module.functions.push(function);
+        }
+        Ok(module)
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: the module is ours, and its functions go with it.
+        self.context.release(|| unsafe { sys::cuModuleUnload(self.raw) });
+    }
+}

@@ -1,0 +1,181 @@
+//! A queue of work on the card: copies through pinned memory, launches, and captured graphs.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::{ptr, slice};
+
+use cudarc::driver::sys::{self, CUstream_flags, CUstreamCaptureMode};
+
+use super::context::{Context, Module};
+use crate::error::Result;
+
+/// A kernel's arguments may take 4 KiB.
+pub const MAX_ARGUMENT_WORDS: usize = 512;
+
+pub struct Stream {
+    context: Arc<Context>,
+    pub(super) raw: sys::CUstream,
+    /// Pinned memory, or null. The host touches it only when the stream has nothing queued.
+    staging: *mut u8,
+    staging_bytes: usize,
+}
+
+// SAFETY: a stream and pinned memory belong to the context, not to a thread.
+unsafe impl Send for Stream {}
+
+impl Stream {
+    pub fn new(context: &Arc<Context>) -> Result<Self> {
+        // The default stream cannot be captured, and a blocking one would wait for it.
+        let (mut raw, flags) = (ptr::null_mut(), CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+        // SAFETY: it writes only `raw`.
+        context.call("cuStreamCreate", || unsafe { sys::cuStreamCreate(&mut raw, flags) })?;
+        Ok(Self { context: context.clone(), raw, staging: ptr::null_mut(), staging_bytes: 0 })
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        self.context.call("cuStreamSynchronize", || unsafe { sys::cuStreamSynchronize(self.raw) })
+    }
+
+    /// Queues a copy to the card of the `bytes` that `fill` writes.
+    pub fn upload(&mut self, to: u64, bytes: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        self.synchronize()?;
+        self.reserve(bytes)?;
+        // SAFETY: the staging memory is this large and initialised, and no copy is using it.
+        fill(unsafe { slice::from_raw_parts_mut(self.staging, bytes) });
+        // SAFETY: it stays allocated and unchanged until the stream has been synchronized.
+        let copy =
+            || unsafe { sys::cuMemcpyHtoDAsync_v2(to, self.staging.cast(), bytes, self.raw) };
+        self.context.call("cuMemcpyHtoDAsync", copy)
+    }
+
+    /// Waits for all that is queued, and gives the bytes of each `(address, size)`, aligned for
+    /// any element type.
+    pub fn download(&mut self, parts: &[(u64, usize)]) -> Result<Vec<&[u8]>> {
+        let room = |bytes: usize| bytes.next_multiple_of(64);
+        self.reserve(parts.iter().map(|&(_, bytes)| room(bytes)).sum::<usize>().max(1))?;
+        let (mut next, mut copies) = (self.staging, Vec::with_capacity(parts.len()));
+        for &(from, bytes) in parts {
+            if bytes > 0 {
+                // SAFETY: room was reserved, and the stream orders this after any upload from it.
+                let copy =
+                    || unsafe { sys::cuMemcpyDtoHAsync_v2(next.cast(), from, bytes, self.raw) };
+                self.context.call("cuMemcpyDtoHAsync", copy)?;
+            }
+            copies.push((next, bytes));
+            next = next.wrapping_add(room(bytes));
+        }
+        self.synchronize()?;
+        // SAFETY: the copies are done, and the borrow of `self` keeps any other from starting.
+        Ok(copies
+            .into_iter()
+            .map(|(at, bytes)| unsafe { slice::from_raw_parts(at, bytes) })
+            .collect())
+    }
+
+    /// Queues a kernel whose one parameter is a struct of these words.
+    pub fn launch(
+        &self,
+        module: &Module,
+        function: usize,
+        [blocks, threads]: [u32; 2],
+        words: impl Iterator<Item = u64>,
+    ) -> Result<()> {
+        let mut argument = [0; MAX_ARGUMENT_WORDS];
+        argument.iter_mut().zip(words).for_each(|(slot, word)| *slot = word);
+        let mut parameters = [argument.as_mut_ptr().cast::<c_void>()];
+        let (function, parameters) = (module.functions[function], parameters.as_mut_ptr());
+        // SAFETY: every kernel has one parameter, and `argument` is as large as that can be. The
+        // driver copies it before it returns.
+        self.context.call("cuLaunchKernel", || unsafe {
+            let extra = ptr::null_mut();
+            sys::cuLaunchKernel(
+                function, blocks, 1, 1, threads, 1, 1, 0, self.raw, parameters, extra,
+            )
+        })
+    }
+
+    /// Records what `enqueue` queues, in place of running it.
+    pub fn capture(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<CapturedGraph> {
+        // In this mode, what other threads do meanwhile cannot spoil the capture.
+        let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        let (context, mut graph, mut raw) = (&self.context, ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the stream is alive, and the calls write only to locals. The capture is ended
+        // whatever `enqueue` returns, and the graph is destroyed once, after its last use.
+        unsafe {
+            context
+                .call("cuStreamBeginCapture", || sys::cuStreamBeginCapture_v2(self.raw, mode))?;
+            let queued = enqueue();
+            let ended =
+                context.check("cuStreamEndCapture", sys::cuStreamEndCapture(self.raw, &mut graph));
+            let instantiate = || sys::cuGraphInstantiateWithFlags(&mut raw, graph, 0);
+            let outcome =
+                queued.and(ended).and_then(|()| context.call("cuGraphInstantiate", instantiate));
+            if !graph.is_null() {
+                context.release(|| sys::cuGraphDestroy(graph));
+            }
+            outcome.map(|()| CapturedGraph { context: context.clone(), raw })
+        }
+    }
+
+    /// Queues all that was captured, with the addresses that it had then.
+    pub fn replay(&self, graph: &CapturedGraph) -> Result<()> {
+        // SAFETY: both handles are alive, and a graph holds no copy to or from the host.
+        self.context.call("cuGraphLaunch", || unsafe { sys::cuGraphLaunch(graph.raw, self.raw) })
+    }
+
+    /// Gives the pinned memory back. The next copy takes what it needs.
+    pub fn free_staging(&mut self) -> Result<()> {
+        self.synchronize()?;
+        let old = std::mem::replace(&mut self.staging, ptr::null_mut());
+        self.staging_bytes = 0;
+        if !old.is_null() {
+            // SAFETY: it is ours, and nothing is queued that could use it.
+            self.context.release(|| unsafe { sys::cuMemFreeHost(old.cast()) });
+        }
+        Ok(())
+    }
+
+    fn reserve(&mut self, bytes: usize) -> Result<()> {
+        if bytes <= self.staging_bytes {
+            return Ok(());
+        }
+        self.free_staging()?;
+        // Pinning is slow, so there is room to grow. With no flags, the host reads it at full speed.
+        let (bytes, mut new) = (bytes + bytes / 4, ptr::null_mut());
+        let name = format!("pinning {bytes} bytes");
+        // SAFETY: the call writes only `new`, which then points to `bytes` bytes.
+        unsafe {
+            self.context.call(&name, || sys::cuMemHostAlloc(&mut new, bytes, 0))?;
+            new.cast::<u8>().write_bytes(0, bytes);
+        }
+        (self.staging, self.staging_bytes) = (new.cast(), bytes);
+        Ok(())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let _ = self.free_staging();
+        // SAFETY: the stream is ours, and is destroyed once.
+        self.context.release(|| unsafe { sys::cuStreamDestroy_v2(self.raw) });
+    }
+}
+
+pub struct CapturedGraph {
+    context: Arc<Context>,
+    raw: sys::CUgraphExec,
+}
+
+// SAFETY: any thread may use a graph, one at a time; this type is not `Sync`.
+unsafe impl Send for CapturedGraph {}
+
+impl Drop for CapturedGraph {
+    fn drop(&mut self) {
+        // SAFETY: the graph is ours. The driver lets a launch that is under way finish.
+        self.context.release(|| unsafe { sys::cuGraphExecDestroy(self.raw) });
+    }
+}

@@ -1,0 +1,282 @@
+//! What a plan's steps come to on the card, as data that does not depend on where memory lies.
+//!
+//! A run's part of the arena is laid out so that one copy brings all that the host has for it:
+//!
+//! ```text
+//! | status, tables | inputs | the plan's arena | results | scratch |
+//! └──── uploaded ───────────┘
+//! ```
+
+use std::collections::HashMap;
+
+use super::ALIGNMENT;
+use super::api::{Algorithm, Blas, Gemm, Matrix};
+use super::source::{BLOCK, Entry};
+use crate::graph::ValueId;
+use crate::plan::{Home, Operand, Plan, Step};
+
+/// cuBLASLt puts a batch, and tiles of our rows, on axes of the grid that end at 65,535.
+const MAX_BATCH: usize = 1 << 15;
+const MAX_ROWS: usize = 1 << 19;
+
+/// A number of bytes into one of the places that a run has.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Address {
+    Null,
+    Weights(usize),
+    Tables(usize),
+    /// What follows the tables.
+    Tensors(usize),
+}
+
+impl Address {
+    /// The `Status` of `prelude.cu`, which is uploaded as zeros.
+    pub const STATUS: Self = Self::Tables(0);
+
+    pub fn plus(self, bytes: usize) -> Self {
+        match self {
+            Self::Null => self,
+            Self::Weights(offset) => Self::Weights(offset + bytes),
+            Self::Tables(offset) => Self::Tables(offset + bytes),
+            Self::Tensors(offset) => Self::Tensors(offset + bytes),
+        }
+    }
+}
+
+/// Where those places start. Each is aligned to [`ALIGNMENT`].
+#[derive(Clone, Copy)]
+pub(super) struct Bases {
+    pub weights: u64,
+    pub tables: u64,
+    pub tensors: u64,
+}
+
+impl Bases {
+    /// As good as the real ones where only alignment counts.
+    const ANY: Self = Self { weights: 1 << 40, tables: 2 << 40, tensors: 3 << 40 };
+
+    pub fn resolve(self, address: Address) -> u64 {
+        match address {
+            Address::Null => 0,
+            Address::Weights(offset) => self.weights + offset as u64,
+            Address::Tables(offset) => self.tables + offset as u64,
+            Address::Tensors(offset) => self.tensors + offset as u64,
+        }
+    }
+}
+
+pub(super) enum Command {
+    Launch {
+        entry: Entry,
+        blocks: u32,
+        arguments: Arguments,
+    },
+    Multiply {
+        gemm: Box<Gemm<Address>>,
+        algorithm: Option<Algorithm>,
+    },
+    /// A step of the plan, on its reference loop. An input with no address is a constant.
+    Host {
+        step: usize,
+        inputs: Vec<Option<Address>>,
+        outputs: Vec<Address>,
+    },
+}
+
+/// The fields of a kernel's struct, in order.
+#[derive(Default)]
+pub(super) struct Arguments(Vec<Word>);
+
+enum Word {
+    Address(Address),
+    Number(i64),
+}
+
+impl Arguments {
+    pub fn addresses(mut self, addresses: impl IntoIterator<Item = Address>) -> Self {
+        self.0.extend(addresses.into_iter().map(Word::Address));
+        self
+    }
+
+    pub fn numbers(mut self, numbers: impl IntoIterator<Item = i64>) -> Self {
+        self.0.extend(numbers.into_iter().map(Word::Number));
+        self
+    }
+
+    pub fn sizes(self, sizes: impl IntoIterator<Item = usize>) -> Self {
+        self.numbers(sizes.into_iter().map(|size| size as i64))
+    }
+
+    /// A `Reporter`, through which a kernel blames `step` for bad data.
+    pub fn reporter(self, step: &Step) -> Self {
+        self.addresses([Address::STATUS]).sizes([step.node])
+    }
+
+    pub fn resolve(&self, bases: Bases) -> impl Iterator<Item = u64> {
+        self.0.iter().map(move |word| match *word {
+            Word::Address(address) => bases.resolve(address),
+            Word::Number(number) => number as u64,
+        })
+    }
+}
+
+/// A plan's commands, and the layout that they assume.
+pub(super) struct Script {
+    pub commands: Vec<Command>,
+    /// The status, and then small constants and the tables of kernels.
+    pub tables: Vec<u8>,
+    /// Offsets among the tensors. A last one tells where the inputs end.
+    pub inputs: Vec<usize>,
+    pub results: Vec<Address>,
+    pub tensor_bytes: usize,
+}
+
+impl Script {
+    pub fn heap_bytes(&self) -> usize {
+        let own = |command: &Command| match command {
+            Command::Launch { arguments, .. } => size_of_val(&arguments.0[..]),
+            Command::Multiply { gemm, .. } => size_of_val(&**gemm),
+            Command::Host { inputs, outputs, .. } => {
+                size_of_val(&inputs[..]) + size_of_val(&outputs[..])
+            }
+        };
+        size_of_val(&self.commands[..])
+            + self.commands.iter().map(own).sum::<usize>()
+            + self.tables.len()
+    }
+}
+
+/// What kernels write a [`Script`] with.
+pub(super) struct Binder<'a> {
+    script: Script,
+    blas: &'a Blas,
+    pub tf32: bool,
+    constants: &'a HashMap<ValueId, Address>,
+    /// Offsets among the tensors.
+    arena: usize,
+    results: Vec<usize>,
+    scratch: usize,
+    scratch_used: usize,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(
+        plan: &Plan,
+        blas: &'a Blas,
+        tf32: bool,
+        constants: &'a HashMap<ValueId, Address>,
+    ) -> Self {
+        let mut end = 0;
+        let mut place = |bytes: usize| {
+            let start = end;
+            end += bytes.next_multiple_of(ALIGNMENT);
+            start
+        };
+        let inputs = plan.given.iter().map(Operand::bytes).chain([0]).map(&mut place).collect();
+        let arena = place(plan.arena_bytes);
+        let own = |(index, result): (usize, &Operand)| {
+            place(if result.home == Home::Result(index) { result.bytes() } else { 0 })
+        };
+        let results = plan.results.iter().enumerate().map(own).collect();
+        let (commands, tables) = (Vec::new(), vec![0; ALIGNMENT]);
+        let script = Script { commands, tables, inputs, results: Vec::new(), tensor_bytes: end };
+        Self { script, blas, tf32, constants, arena, results, scratch: end, scratch_used: 0 }
+    }
+
+    pub fn finish(mut self, plan: &Plan) -> Script {
+        self.script.results = plan.results.iter().map(|result| self.address(result)).collect();
+        self.script
+    }
+
+    pub fn address(&mut self, operand: &Operand) -> Address {
+        let start = match &operand.home {
+            &Home::Input(index) => Address::Tensors(self.script.inputs[index]),
+            Home::Arena => Address::Tensors(self.arena),
+            &Home::Result(index) => Address::Tensors(self.results[index]),
+            Home::Device(value) => self.constants[value],
+            Home::Constant(tensor) => {
+                return self.table(&tensor.as_bytes()[operand.offset..][..operand.bytes()]);
+            }
+        };
+        start.plus(operand.offset)
+    }
+
+    /// Has `bytes` uploaded with each run.
+    pub fn table(&mut self, bytes: &[u8]) -> Address {
+        let (offset, tables) = (self.script.tables.len(), &mut self.script.tables);
+        tables.extend(bytes);
+        tables.resize(tables.len().next_multiple_of(ALIGNMENT), 0);
+        Address::Tables(offset)
+    }
+
+    /// Room that lasts until the step ends.
+    pub fn scratch(&mut self, bytes: usize) -> Address {
+        let start = self.scratch + self.scratch_used;
+        self.scratch_used += bytes.next_multiple_of(ALIGNMENT);
+        self.script.tensor_bytes = self.script.tensor_bytes.max(self.scratch + self.scratch_used);
+        Address::Tensors(start)
+    }
+
+    pub fn end_step(&mut self) {
+        self.scratch_used = 0;
+    }
+
+    pub fn launch(&mut self, entry: Entry, threads: usize, arguments: Arguments) {
+        // No card has the memory for more blocks than a grid can hold.
+        let blocks = threads.div_ceil(BLOCK).try_into().unwrap_or(u32::MAX);
+        if blocks > 0 {
+            self.script.commands.push(Command::Launch { entry, blocks, arguments });
+        }
+    }
+
+    /// In as many calls as cuBLASLt's limits ask for, which is nearly always one.
+    pub fn multiply(&mut self, whole: Gemm<Address>) {
+        let batches = if whole.rows > MAX_ROWS { 1 } else { MAX_BATCH };
+        for first in (0..whole.batch).step_by(batches) {
+            for row in (0..whole.rows).step_by(MAX_ROWS) {
+                let skip = |start: Address, elements| start.plus(elements * whole.element_size());
+                let from = |matrix: Matrix<Address>, row: usize| {
+                    let row = if matrix.transposed { row } else { row * matrix.pitch };
+                    Matrix {
+                        start: skip(matrix.start, first * matrix.batch_stride + row),
+                        ..matrix
+                    }
+                };
+                let dense = |start| skip(start, (first * whole.rows + row) * whole.columns);
+                let gemm = Box::new(Gemm {
+                    batch: batches.min(whole.batch - first),
+                    rows: MAX_ROWS.min(whole.rows - row),
+                    lhs: from(whole.lhs, row),
+                    rhs: from(whole.rhs, 0),
+                    out: dense(whole.out),
+                    residual: whole.residual.map(dense),
+                    ..whole
+                });
+                let algorithm = self.blas.choose(&gemm.resolve(|at| Bases::ANY.resolve(at)));
+                self.script.commands.push(Command::Multiply { gemm, algorithm });
+            }
+        }
+    }
+
+    /// Keeps what `bind` adds only if cuBLASLt has an algorithm for all of it.
+    pub fn attempt(&mut self, bind: impl FnOnce(&mut Self)) -> bool {
+        let before = (self.script.commands.len(), self.scratch_used);
+        bind(self);
+        let lacking = |command| matches!(command, &Command::Multiply { algorithm: None, .. });
+        let failed = self.script.commands[before.0..].iter().any(lacking);
+        if failed {
+            self.script.commands.truncate(before.0);
+            self.scratch_used = before.1;
+        }
+        !failed
+    }
+
+    pub fn fall_back(&mut self, position: usize, step: &Step) {
+        let on_card = |input: &Operand| {
+            (!matches!(input.home, Home::Constant(_))).then(|| self.address(input))
+        };
+        let inputs = step.inputs.iter().map(on_card).collect();
+        let outputs = step.outputs.iter().map(|output| self.address(output)).collect();
+        self.script.commands.push(Command::Host { step: position, inputs, outputs });
+    }
+}

@@ -1,0 +1,228 @@
+//! A card and what its models share: the libraries, one stream and one arena.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+
+use super::api::{Blas, CapturedGraph, Context, Memory, Module, Nvrtc, Stream};
+use super::source::Source;
+use super::{cubins, known_answer};
+use crate::error::{Error, Result};
+use crate::options::{Device, EngineOptions};
+
+/// What the engine holds on one card.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceMemory {
+    /// The card.
+    pub device: Device,
+    /// The weights of the models that are loaded on it.
+    pub weight_bytes: usize,
+    /// The working memory that their runs share.
+    pub arena_bytes: usize,
+}
+
+/// An engine's cards, each opened when it is first asked for.
+pub(crate) struct Gpus {
+    options: EngineOptions,
+    opened: Mutex<Vec<Arc<Gpu>>>,
+    /// Held while a card opens, so that health checks need not wait on `opened`.
+    opening: Mutex<()>,
+    automatic: OnceLock<Option<Arc<Gpu>>>,
+}
+
+impl Gpus {
+    pub fn new(options: &EngineOptions) -> Self {
+        let (opened, opening, automatic) = Default::default();
+        Self { options: options.clone(), opened, opening, automatic }
+    }
+
+    /// The card that `device` stands for, or none for the CPU.
+    pub fn find(&self, device: Device) -> Result<Option<Arc<Gpu>>> {
+        let or_cpu = |cause: &Error| tracing::warn!("using the CPU, in f32: {cause}");
+        match device {
+            Device::Cpu => Ok(None),
+            Device::Cuda(ordinal) => self.open(ordinal).map(Some),
+            Device::Auto => {
+                Ok(self.automatic.get_or_init(|| self.open(0).inspect_err(or_cpu).ok()).clone())
+            }
+        }
+    }
+
+    pub fn opened(&self) -> Vec<Arc<Gpu>> {
+        lock(&self.opened).clone()
+    }
+
+    fn open(&self, ordinal: usize) -> Result<Arc<Gpu>> {
+        let _opening = lock(&self.opening);
+        if let Some(gpu) = self.opened().into_iter().find(|gpu| gpu.ordinal == ordinal) {
+            return Ok(gpu);
+        }
+        let gpu = Gpu::open(ordinal, &self.options)
+            .map_err(|cause| Error::Device(format!("cannot use cuda:{ordinal}: {cause}")))?;
+        lock(&self.opened).push(gpu.clone());
+        Ok(gpu)
+    }
+}
+
+pub(crate) struct Gpu {
+    ordinal: usize,
+    lane: Mutex<Lane>,
+    pub(super) blas: Blas,
+    context: Arc<Context>,
+    nvrtc: Nvrtc,
+    kernel_cache: Option<PathBuf>,
+    arena_limit: usize,
+    /// These two can be read while a run has the lane.
+    weight_bytes: AtomicUsize,
+    arena_bytes: AtomicUsize,
+}
+
+/// The right to use the card. Runs take turns with it, and so do loading and unloading, whose
+/// calls would spoil a capture. Its stream has nothing queued between turns.
+pub(super) struct Lane {
+    pub stream: Stream,
+    arena: Option<Memory>,
+    /// The graphs that point into the arena. The primitive cache owns them.
+    captures: Vec<Weak<Mutex<Capture>>>,
+    models: usize,
+}
+
+/// How far a plan has got toward being one CUDA graph.
+#[derive(Default)]
+pub(super) enum Capture {
+    #[default]
+    NeverRun,
+    /// Many shapes are seen only once, and a first run also makes the libraries load their code.
+    Due,
+    Done(CapturedGraph),
+    Impossible,
+}
+
+impl Gpu {
+    fn open(ordinal: usize, options: &EngineOptions) -> Result<Arc<Self>> {
+        let context = Context::open(ordinal, &options.cuda_path)?;
+        let nvrtc = Nvrtc::open(&context, &options.cuda_path)?;
+        let blas = Blas::open(&context, &options.cuda_path)?;
+        let stream = Stream::new(&context)?;
+        let gpu = Arc::new(Self {
+            ordinal,
+            lane: Mutex::new(Lane { stream, arena: None, captures: Vec::new(), models: 0 }),
+            blas,
+            nvrtc,
+            kernel_cache: options.kernel_cache.clone(),
+            arena_limit: options.device_arena_limit.unwrap_or(context.total_bytes / 2),
+            context,
+            weight_bytes: AtomicUsize::new(0),
+            arena_bytes: AtomicUsize::new(0),
+        });
+        known_answer::check(&gpu)?;
+        Ok(gpu)
+    }
+
+    pub fn device(&self) -> Device {
+        Device::Cuda(self.ordinal)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.context.is_live()
+    }
+
+    pub fn memory(&self) -> DeviceMemory {
+        DeviceMemory {
+            device: self.device(),
+            weight_bytes: self.weight_bytes.load(Relaxed),
+            arena_bytes: self.arena_bytes.load(Relaxed),
+        }
+    }
+
+    /// Refuses a run that needs more than the arena may ever have.
+    pub fn admit(&self, bytes: usize) -> Result<()> {
+        let limit = self.arena_limit;
+        match bytes <= limit {
+            true => Ok(()),
+            false => Err(Error::ResourceExhausted(format!(
+                "these inputs need {bytes} bytes on the card, where a run may take {limit}"
+            ))),
+        }
+    }
+
+    pub(super) fn lane(&self) -> MutexGuard<'_, Lane> {
+        lock(&self.lane)
+    }
+
+    /// The address of an arena of at least `bytes`.
+    pub(super) fn arena(&self, lane: &mut Lane, bytes: usize) -> Result<u64> {
+        if let Some(arena) = lane.arena.as_ref().filter(|arena| arena.bytes >= bytes) {
+            return Ok(arena.address);
+        }
+        self.admit(bytes)?;
+        self.free_arena(lane);
+        // Each move costs every graph, so there is room to grow, if the card has it.
+        let roomy = (bytes + bytes / 4).min(self.arena_limit);
+        let arena =
+            Memory::new(&self.context, roomy).or_else(|_| Memory::new(&self.context, bytes))?;
+        self.arena_bytes.store(arena.bytes, Relaxed);
+        Ok(lane.arena.insert(arena).address)
+    }
+
+    fn free_arena(&self, lane: &mut Lane) {
+        for capture in lane.captures.drain(..).filter_map(|capture| capture.upgrade()) {
+            *lock(&capture) = Capture::Due;
+        }
+        lane.arena = None;
+        self.arena_bytes.store(0, Relaxed);
+    }
+}
+
+impl Lane {
+    /// Has the graph dropped when the arena moves.
+    pub fn watch(&mut self, capture: &Arc<Mutex<Capture>>) {
+        self.captures.retain(|capture| capture.strong_count() > 0);
+        self.captures.push(Arc::downgrade(capture));
+    }
+}
+
+/// A model's code, and the room for its weights, on a card.
+pub(super) struct Resident {
+    pub gpu: Arc<Gpu>,
+    /// Taken only by `drop`, to free them while it has the lane.
+    parts: Option<(Module, Memory)>,
+}
+
+impl Resident {
+    pub fn new(gpu: &Arc<Gpu>, source: &Source, weight_bytes: usize) -> Result<Self> {
+        // The lane is taken after compiling, which would hold up the other models' runs.
+        let module =
+            cubins::load(&gpu.nvrtc, gpu.kernel_cache.as_deref(), source, |cubin, names| {
+                let _lane = gpu.lane();
+                Module::load(&gpu.context, cubin, names)
+            })?;
+        let mut lane = gpu.lane();
+        let weights = Memory::new(&gpu.context, weight_bytes)?;
+        lane.models += 1;
+        gpu.weight_bytes.fetch_add(weight_bytes, Relaxed);
+        Ok(Self { gpu: gpu.clone(), parts: Some((module, weights)) })
+    }
+
+    pub fn parts(&self) -> &(Module, Memory) {
+        self.parts.as_ref().expect("it has not been dropped")
+    }
+}
+
+impl Drop for Resident {
+    fn drop(&mut self) {
+        let mut lane = self.gpu.lane();
+        self.gpu.weight_bytes.fetch_sub(self.parts().1.bytes, Relaxed);
+        self.parts = None;
+        lane.models -= 1;
+        if lane.models == 0 {
+            self.gpu.free_arena(&mut lane);
+            let _ = lane.stream.free_staging();
+        }
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

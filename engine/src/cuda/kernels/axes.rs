@@ -1,0 +1,112 @@
+//! Reductions, scans and normalisations.
+
+use std::ops::Range;
+
+use super::Kernel;
+use super::walk::{Walk, signed};
+use crate::cuda::commands::{Arguments, Binder};
+use crate::cuda::source::{BLOCK, Entry, Source, c_type};
+use crate::dtype::DType;
+use crate::graph::{Fact, Reduction};
+use crate::plan::Step;
+use crate::tensor::{split_shape, strides};
+
+/// From this many lines on, there are enough to fill a card without large teams.
+const MANY_LINES: usize = 4096;
+
+/// The `Team` of `axes.cu`.
+#[derive(Clone, Copy)]
+struct Team {
+    size: usize,
+    spacing: usize,
+}
+
+impl Team {
+    const ALONE: Self = Self { size: 1, spacing: 1 };
+
+    /// Where a line is `contiguous` its team's threads are neighbours. Otherwise neighbours take
+    /// neighbouring lines, eight at least, which is one sector of `f32`.
+    fn new(lines: usize, length: usize, contiguous: bool) -> Self {
+        let most = match (contiguous, lines >= MANY_LINES) {
+            (true, false) => BLOCK,
+            (true, true) | (false, false) => 32,
+            (false, true) => 8,
+        };
+        let size = length.div_ceil(4).next_power_of_two().min(most);
+        Self { size, spacing: if contiguous { 1 } else { BLOCK / size } }
+    }
+}
+
+pub(super) fn reduce(source: &mut Source, kind: Reduction, axes: Vec<usize>, x: &Fact) -> Kernel {
+    let combine = match kind {
+        Reduction::Sum | Reduction::Mean => "Sum",
+        Reduction::Product => "Product",
+        Reduction::Max => "Max",
+        Reduction::Min => "Min",
+    };
+    let (types, mean, max_rank) = (types(x), kind == Reduction::Mean, Walk::max_rank(x.rank()));
+    let entry = source.entry(format!("Reduce<{types}, {combine}, {mean}, {max_rank}>"));
+    Box::new(move |binder, step| {
+        let (x, out) = (&step.inputs[0], &step.outputs[0]);
+        let size = |(axis, &size)| if axes.contains(&axis) { size } else { 1 };
+        let reduced: Vec<_> = x.shape.iter().enumerate().map(size).collect();
+        let (count, length) = (out.count(), reduced.iter().product());
+        let strides = signed(strides(&x.shape));
+        let [kept, reduced] = [&out.shape, &reduced].map(|shape| Walk::new(shape, &[&strides]));
+        let team = Team::new(count, length, reduced.axes[0].1 == [1]);
+        let arguments = Arguments::default()
+            .addresses([binder.address(x), binder.address(out)])
+            .sizes([count, length, team.size, team.spacing]);
+        let arguments = reduced.append_to(kept.append_to(arguments, max_rank), max_rank);
+        binder.launch(entry, count * team.size, arguments);
+    })
+}
+
+pub(super) fn arg_max(source: &mut Source, axis: usize, x: &Fact) -> Kernel {
+    along(source.entry(format!("ArgMax<{}>", types(x))), axis..axis + 1, None, None)
+}
+
+pub(super) fn softmax(source: &mut Source, axis: usize, x: &Fact) -> Kernel {
+    along(source.entry(format!("Softmax<{}>", c_type(x.dtype))), axis..axis + 1, None, None)
+}
+
+pub(super) fn layer_norm(source: &mut Source, axis: usize, epsilon: f32, x: &Fact) -> Kernel {
+    let entry = source.entry(format!("LayerNorm<{}>", c_type(x.dtype)));
+    along(entry, axis..x.rank(), None, Some(epsilon))
+}
+
+pub(super) fn cumulative_sum(
+    source: &mut Source,
+    axis: usize,
+    exclusive: bool,
+    reverse: bool,
+    x: &Fact,
+) -> Kernel {
+    let entry = source.entry(format!("CumSum<{}, {exclusive}, {reverse}>", types(x)));
+    along(entry, axis..axis + 1, Some(Team::ALONE), None)
+}
+
+/// A kernel whose fields are its operands, its `Lines`, and perhaps one real number.
+fn along(entry: Entry, axes: Range<usize>, team: Option<Team>, real: Option<f32>) -> Kernel {
+    Box::new(move |binder: &mut Binder, step: &Step| {
+        let [outer, length, inner] = split_shape(&step.inputs[0].shape, axes.clone());
+        let team = team.unwrap_or_else(|| Team::new(outer * inner, length, inner == 1));
+        let arguments = Arguments::default()
+            .addresses(
+                step.inputs.iter().chain(&step.outputs).map(|operand| binder.address(operand)),
+            )
+            .sizes([outer * inner, length, inner, team.size, team.spacing])
+            .numbers(real.map(|real| real.to_bits().into()));
+        binder.launch(entry, outer * inner * team.size, arguments);
+    })
+}
+
+/// The template arguments `T, A`: the type in memory, and the one that accumulates.
+fn types(x: &Fact) -> String {
+    let wide = match x.dtype {
+        DType::F16 | DType::F32 => DType::F32,
+        DType::F64 => DType::F64,
+        _ => DType::I64,
+    };
+    format!("{}, {}", c_type(x.dtype), c_type(wide))
+}

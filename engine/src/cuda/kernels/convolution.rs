@@ -1,0 +1,155 @@
+//! Convolutions. Those of one group are matrix products; the rest have a direct kernel. The filter
+//! is packed at load, so one that is computed has no kernel.
+
+use super::elementwise::Expression;
+use super::product::{Ending, anchor_shape, epilogue_dtypes, epilogue_inputs};
+use super::{Forms, Kernel, vector_lanes};
+use crate::cuda::api::Matrix;
+use crate::cuda::blueprint::Weights;
+use crate::cuda::commands::{Address, Arguments};
+use crate::cuda::source::{Source, c_type};
+use crate::graph::{Conv, ConvTranspose, Expr, Fact, Op, Window};
+use crate::tensor::Tensor;
+
+/// The unfolded image is made and multiplied in pieces of about this size.
+const UNFOLDED_BYTES: usize = 32 << 20;
+
+/// Tensor cores want each row of a factor to start on 16 bytes.
+const DEPTH_MULTIPLE: usize = 8;
+
+/// So that every piece starts as well aligned as the first.
+const PIECE_MULTIPLE: usize = 128;
+
+pub(super) fn dense(
+    source: &mut Source,
+    weights: &mut Weights,
+    conv: Conv,
+    epilogue: Option<&Expr>,
+    inputs: &[&Fact],
+    output: &Fact,
+) -> Option<Kernel> {
+    let (filter, window, dtype) = (inputs[1].constant()?, conv.window, inputs[0].dtype);
+    let ending = Ending::new(source, Op::Conv(conv), epilogue, inputs, output)?;
+    let &[outputs, channels, height, width] = filter.shape() else { return None };
+    let pitch = (height * width * channels).next_multiple_of(DEPTH_MULTIPLE);
+    let packed =
+        pack(filter, outputs * pitch, |output, c, tap| output * pitch + tap * channels + c)?;
+    let filter = Matrix { start: weights.add(packed), transposed: true, pitch, batch_stride: 0 };
+    let by_rows = |start, pitch| Matrix { start, transposed: false, pitch, batch_stride: 0 };
+
+    let pointwise = [window.size, window.stride] == [[1; 2]; 2];
+    if pointwise && (0..2).all(|axis| window.pads(axis, 1) == [0; 2]) {
+        return Some(ending.after(move |binder, step, shape, target| {
+            let (pixels, image) = (shape[..3].iter().product(), binder.address(&step.inputs[0]));
+            binder.multiply(target.gemm(
+                0,
+                by_rows(image, channels),
+                filter,
+                [pixels, channels, outputs],
+            ));
+        }));
+    }
+
+    let forms = Forms::new(source, vector_lanes(dtype.size()), Some(channels), |lanes| {
+        format!("Unfold<{}, {lanes}>", c_type(dtype))
+    });
+    let (entry, lanes) = forms.pick(channels);
+    let piece = (UNFOLDED_BYTES / (pitch * dtype.size()) + 1).next_multiple_of(PIECE_MULTIPLE);
+    Some(ending.after(move |binder, step, shape, target| {
+        let (x, pixels) = (&step.inputs[0], shape[..3].iter().product::<usize>());
+        let ends = [binder.address(x), binder.scratch(piece.min(pixels) * pitch * dtype.size())];
+        for first in (0..pixels).step_by(piece) {
+            let rows = piece.min(pixels - first);
+            let arguments = Arguments::default()
+                .addresses(ends)
+                .sizes([rows * pitch, first, pitch])
+                .sizes(geometry(&window, &x.shape, shape));
+            binder.launch(entry, rows * pitch / lanes, arguments);
+            binder.multiply(target.gemm(
+                first,
+                by_rows(ends[1], pitch),
+                filter,
+                [rows, pitch, outputs],
+            ));
+        }
+    }))
+}
+
+pub(super) fn direct(
+    source: &mut Source,
+    weights: &mut Weights,
+    op: &Op,
+    epilogue: Option<&Expr>,
+    inputs: &[&Fact],
+    output: &Fact,
+) -> Option<Kernel> {
+    let (filter, dtype) = (inputs[1].constant()?, inputs[0].dtype);
+    let (&Op::Conv(Conv { window, groups })
+    | &Op::ConvTranspose(ConvTranspose { window, groups, .. })) = op
+    else {
+        return None;
+    };
+    let transposed = matches!(op, Op::ConvTranspose(_));
+    let (all, each) = (filter.shape()[0], filter.shape()[1]);
+    let [group_inputs, group_outputs] =
+        if transposed { [all / groups, each] } else { [each, all / groups] };
+    let (outputs, depthwise) = (group_outputs * groups, [group_inputs, group_outputs] == [1; 2]);
+
+    let identity = Expr::trace([dtype], |[x]| x);
+    let expr = epilogue.unwrap_or(&identity);
+    let expression = Expression::new(source, expr, &epilogue_dtypes(inputs), output.rank())?;
+    let run = if depthwise { outputs } else { group_outputs };
+    let forms = Forms::new(source, expression.lanes, Some(run), |lanes| {
+        let (t, epilogue) = (c_type(dtype), &expression.template);
+        format!("Convolve<{t}, {transposed}, {depthwise}, {epilogue}, {lanes}>")
+    });
+    let (entry, lanes) = forms.pick(run);
+
+    let filter = weights.add(pack(filter, filter.len(), |first, second, tap| {
+        let (input, output) = match transposed {
+            true => (first % group_inputs, first / group_inputs * group_outputs + second),
+            false => (second, first),
+        };
+        (tap * group_inputs + input) * outputs + output
+    })?);
+    let op = op.clone();
+    Some(Box::new(move |binder, step| {
+        let (x, out, shape) = (&step.inputs[0], &step.outputs[0], anchor_shape(&op, step));
+        let own = Arguments::default()
+            .addresses([binder.address(x), filter])
+            .sizes([group_inputs, group_outputs])
+            .sizes(geometry(&window, &x.shape, &shape));
+        let inputs = epilogue_inputs(binder, step, Address::Null, &shape);
+        let (arguments, _) =
+            expression.append_to(own, step, &out.shape, &inputs, &[binder.address(out)]);
+        binder.launch(entry, out.count() / lanes, arguments);
+    }))
+}
+
+/// The `Geometry` of `convolution.cu`.
+fn geometry(window: &Window, from: &[usize], to: &[usize]) -> Vec<usize> {
+    let [down, across] = [0, 1].map(|axis| {
+        let [padding, _] = window.pads(axis, from[axis + 1]);
+        [window.size[axis], window.stride[axis], window.dilation[axis], padding]
+    });
+    [&from[1..], &to[1..], &down, &across].concat()
+}
+
+/// `count` elements, zero but for where `place` puts each of the filter's, given its first two
+/// coordinates and its tap.
+fn pack(
+    filter: &Tensor,
+    count: usize,
+    place: impl Fn(usize, usize, usize) -> usize,
+) -> Option<Tensor> {
+    let (shape, size) = (filter.shape(), filter.dtype().size());
+    let mut packed = Tensor::zeros(filter.dtype(), [count]).ok()?;
+    let to = packed.bytes_mut();
+    for (pair, taps) in filter.as_bytes().chunks_exact(shape[2] * shape[3] * size).enumerate() {
+        let (first, second) = (pair / shape[1], pair % shape[1]);
+        for (tap, weight) in taps.chunks_exact(size).enumerate() {
+            to[place(first, second, tap) * size..][..size].copy_from_slice(weight);
+        }
+    }
+    Some(packed)
+}

@@ -1,0 +1,109 @@
+//! The host's half of each kernel: which template a node needs, and with what arguments it is
+//! launched. Each file here has its counterpart in `source/`, or calls cuBLASLt.
+
+mod axes;
+mod convolution;
+mod elementwise;
+mod image;
+mod movement;
+mod product;
+mod walk;
+
+use super::blueprint::Weights;
+use super::commands::Binder;
+use super::source::{Entry, Source};
+use crate::dtype::DType;
+use crate::graph::{Dim, Fact, Graph, Node, Op, ValueId};
+use crate::plan::Step;
+
+/// A node made ready for any size. It turns a step, of which some output is not empty, into
+/// commands, and compiles nothing.
+pub(super) type Kernel = Box<dyn Fn(&mut Binder, &Step) + Send + Sync>;
+
+/// The kernel for `node`, if there is one. What it needs is added to `source` and `weights`.
+pub(super) fn select(
+    graph: &Graph,
+    node: &Node,
+    source: &mut Source,
+    weights: &mut Weights,
+) -> Option<Kernel> {
+    let inputs: Vec<_> = node.inputs.iter().map(|&input| graph.fact(input)).collect();
+    let (x, output) = (inputs[0], graph.fact(node.outputs[0]));
+    let floats = matches!(x.dtype, DType::F16 | DType::F32);
+    let (op, epilogue) = match &node.op {
+        Op::Fused(fused) => (&fused.anchor, Some(&fused.epilogue)),
+        op => (op, None),
+    };
+    Some(match *op {
+        Op::Elementwise(ref expr) => elementwise::map(source, expr, &inputs, output)?,
+        Op::MatMul(ref orders) if floats => {
+            product::matmul(source, orders, epilogue, &inputs, output)?
+        }
+        Op::Conv(conv) if floats && conv.groups == 1 => {
+            convolution::dense(source, weights, conv, epilogue, &inputs, output)?
+        }
+        Op::Conv(_) | Op::ConvTranspose(_) if floats => {
+            convolution::direct(source, weights, op, epilogue, &inputs, output)?
+        }
+        Op::Pool(pool) if floats => image::pool(source, pool, x),
+        Op::AdaptivePool { kind, .. } if floats => image::adaptive_pool(source, kind, x),
+        Op::Resize(resize) if floats => image::resize(source, resize, x),
+        Op::Reduce { kind, ref axes } => axes::reduce(source, kind, axes.clone(), x),
+        Op::ArgMax { axis } => axes::arg_max(source, axis, x),
+        Op::Softmax { axis } if floats => axes::softmax(source, axis, x),
+        Op::LayerNorm { axis, epsilon } if floats => axes::layer_norm(source, axis, epsilon, x),
+        Op::CumSum { axis, exclusive, reverse } => {
+            axes::cumulative_sum(source, axis, exclusive, reverse, x)
+        }
+        Op::Gather { axis } => movement::gather(source, axis, x, inputs[1]),
+        Op::Transpose { ref order } => movement::transpose(source, order.clone(), output),
+        Op::Slice { ref axes, ref steps } => {
+            movement::slice(source, axes.clone(), steps.clone(), output)
+        }
+        Op::Concat { axis } => movement::concat(source, axis, output),
+        Op::Expand => movement::expand(source, output),
+        _ => return None,
+    })
+}
+
+/// The inputs that the kernel of `node` reads as they are: all but a convolution's filter.
+pub(super) fn unpacked_inputs(node: &Node) -> impl Iterator<Item = ValueId> {
+    let op = if let Op::Fused(fused) = &node.op { &fused.anchor } else { &node.op };
+    let filter = matches!(op, Op::Conv(_) | Op::ConvTranspose(_)).then_some(1);
+    let inputs = node.inputs.iter().enumerate();
+    inputs.filter(move |&(index, _)| Some(index) != filter).map(|(_, &input)| input)
+}
+
+/// How many elements of this size a thread takes in a vector form: one load of 16 bytes at most.
+fn vector_lanes(element_size: usize) -> usize {
+    (16 / element_size).min(8)
+}
+
+/// A kernel's vector form and its scalar one. Each is an entry point and its elements a thread.
+#[derive(Clone, Copy)]
+struct Forms {
+    vector: (Entry, usize),
+    scalar: (Entry, usize),
+}
+
+impl Forms {
+    /// `run` is what is known at load of the length that the lanes must divide. A form that it
+    /// rules out is not compiled.
+    fn new(source: &mut Source, lanes: usize, run: Dim, kernel: impl Fn(usize) -> String) -> Self {
+        let widths = match run {
+            Some(run) if run.is_multiple_of(lanes) => [lanes; 2],
+            Some(_) => [1; 2],
+            None => [lanes, 1],
+        };
+        let [vector, scalar] = widths.map(|lanes| (source.entry(kernel(lanes)), lanes));
+        Self { vector, scalar }
+    }
+
+    fn pick(self, run: usize) -> (Entry, usize) {
+        if run.is_multiple_of(self.vector.1) { self.vector } else { self.scalar }
+    }
+}
+
+fn last_dim(fact: &Fact) -> Dim {
+    fact.dims.last().copied().flatten()
+}

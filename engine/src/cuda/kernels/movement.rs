@@ -1,0 +1,94 @@
+//! Ops that only move elements.
+
+use super::elementwise::{Map, Strided, bits};
+use super::walk::signed;
+use super::{Forms, Kernel, vector_lanes};
+use crate::cuda::commands::{Arguments, Binder};
+use crate::cuda::source::{Source, c_type};
+use crate::graph::{Fact, MatMul, slice_range};
+use crate::plan::Step;
+use crate::tensor::{split_shape, strides};
+
+pub(super) fn transpose(source: &mut Source, order: Vec<usize>, output: &Fact) -> Kernel {
+    copy(source, output, move |binder, step| Strided {
+        start: binder.address(&step.inputs[0]),
+        strides: signed(MatMul::arrange(&order, &strides(&step.inputs[0].shape))),
+    })
+}
+
+pub(super) fn expand(source: &mut Source, output: &Fact) -> Kernel {
+    let rank = output.rank();
+    copy(source, output, move |binder, step| Strided::broadcast(binder, &step.inputs[0], rank))
+}
+
+pub(super) fn slice(
+    source: &mut Source,
+    axes: Vec<usize>,
+    steps: Vec<i64>,
+    output: &Fact,
+) -> Kernel {
+    copy(source, output, move |binder, step| {
+        let x = &step.inputs[0];
+        let [starts, ends] =
+            [1, 2].map(|at| step.inputs[at].integers().expect("they gave its size"));
+        let mut from = Strided { start: binder.address(x), strides: signed(strides(&x.shape)) };
+        for (entry, &axis) in axes.iter().enumerate() {
+            let (first, count) =
+                slice_range(x.shape[axis], starts[entry], ends[entry], steps[entry]);
+            from.start = from.start.plus(first * from.strides[axis] as usize * x.dtype.size());
+            // A step that is never taken may be large enough to overflow.
+            from.strides[axis] *= if count > 1 { steps[entry] } else { 0 };
+        }
+        from
+    })
+}
+
+fn copy(
+    source: &mut Source,
+    output: &Fact,
+    from: impl Fn(&mut Binder, &Step) -> Strided + Send + Sync + 'static,
+) -> Kernel {
+    let map = Map::copy(source, output);
+    Box::new(move |binder, step| {
+        let (from, to) = (from(binder, step), binder.address(&step.outputs[0]));
+        map.launch(binder, step, &step.outputs[0].shape, &[from], &[to]);
+    })
+}
+
+pub(super) fn concat(source: &mut Source, axis: usize, output: &Fact) -> Kernel {
+    let (t, size) = (c_type(bits(output.dtype)), output.dtype.size());
+    let forms =
+        Forms::new(source, vector_lanes(size), None, |lanes| format!("Place<{t}, {lanes}>"));
+    Box::new(move |binder, step| {
+        let width = |shape: &[usize]| shape[axis..].iter().product::<usize>();
+        let (out, pitch) = (binder.address(&step.outputs[0]), width(&step.outputs[0].shape));
+        let mut column = 0;
+        for part in &step.inputs {
+            let (count, width) = (part.count(), width(&part.shape));
+            // The lanes are a power of two, so they divide this only if they divide all three.
+            let (entry, lanes) = forms.pick(width | pitch | column);
+            let ends = [binder.address(part), out.plus(column * size)];
+            let arguments = Arguments::default().addresses(ends).sizes([count, width, pitch]);
+            binder.launch(entry, count / lanes, arguments);
+            column += width;
+        }
+    })
+}
+
+pub(super) fn gather(source: &mut Source, axis: usize, x: &Fact, indices: &Fact) -> Kernel {
+    let (t, index) = (c_type(bits(x.dtype)), c_type(indices.dtype));
+    let inner = x.dims[axis + 1..].iter().try_fold(1_usize, |count, &dim| count.checked_mul(dim?));
+    let forms = Forms::new(source, vector_lanes(x.dtype.size()), inner, |lanes| {
+        format!("Gather<{t}, {index}, {lanes}>")
+    });
+    Box::new(move |binder, step| {
+        let [x, indices, out] = [&step.inputs[0], &step.inputs[1], &step.outputs[0]];
+        let [_, size, inner] = split_shape(&x.shape, axis..axis + 1);
+        let arguments = Arguments::default()
+            .addresses([x, indices, out].map(|operand| binder.address(operand)))
+            .sizes([out.count(), size, indices.count(), inner])
+            .reporter(step);
+        let (entry, lanes) = forms.pick(inner);
+        binder.launch(entry, out.count() / lanes, arguments);
+    })
+}

@@ -1,0 +1,233 @@
+//! Matrix products by cuBLASLt, and the epilogue of whatever ends in one.
+
+use super::Kernel;
+use super::elementwise::{Map, Strided, dtypes};
+use super::walk::{Walk, signed};
+use crate::cuda::api::{Gemm, Matrix};
+use crate::cuda::commands::{Address, Binder};
+use crate::cuda::source::Source;
+use crate::dtype::DType;
+use crate::graph::{Binary, Expr, Fact, MatMul, Op, Term, infer};
+use crate::plan::{Operand, Step};
+
+/// Both a convolution and a product have two operands of their own.
+pub(super) const ARITY: usize = 2;
+
+pub(super) fn matmul(
+    source: &mut Source,
+    orders: &MatMul,
+    epilogue: Option<&Expr>,
+    inputs: &[&Fact],
+    output: &Fact,
+) -> Option<Kernel> {
+    let ending = Ending::new(source, Op::MatMul(orders.clone()), epilogue, inputs, output)?;
+    let copy = Map::copy(source, &Fact::new(inputs[0].dtype, vec![None; output.rank()]));
+    let orders = orders.clone();
+    Some(ending.after(move |binder, step, shape, target| {
+        let (lhs, rhs) = (&step.inputs[0], &step.inputs[1]);
+        let depth = MatMul::arrange(&orders.lhs_order, &lhs.shape)[lhs.shape.len() - 1];
+        let (batch, &[rows, columns]) = shape.split_last_chunk().expect("a product has rank 2");
+        let mut factor = |operand: &Operand, strides, size: [usize; 2]| {
+            let from = match depth {
+                0 => Strided::zero(binder, shape.len()),
+                _ => Strided { start: binder.address(operand), strides: signed(strides) },
+            };
+            as_matrices(&from, batch, size).unwrap_or_else(|| {
+                let shape = [batch, &size].concat();
+                let start = binder.scratch(shape.iter().product::<usize>() * operand.dtype.size());
+                copy.launch(binder, step, &shape, &[from], &[start]);
+                Matrix { start, transposed: false, pitch: size[1], batch_stride: size[0] * size[1] }
+            })
+        };
+        // cuBLASLt refuses an empty sum, so that becomes a sum of one zero.
+        let ([lhs_strides, rhs_strides], terms) =
+            (orders.strides(&lhs.shape, &rhs.shape), depth.max(1));
+        let lhs = factor(lhs, lhs_strides, [rows, terms]);
+        let rhs = factor(rhs, rhs_strides, [terms, columns]);
+
+        // One tall product is faster than a batch of them with the same right side.
+        let batch = batch.iter().product();
+        let stacked =
+            rhs.batch_stride == 0 && !lhs.transposed && lhs.batch_stride == rows * lhs.pitch;
+        let [batch, rows] = if stacked { [1, batch * rows] } else { [batch, rows] };
+        binder.multiply(Gemm { batch, ..target.gemm(0, lhs, rhs, [rows, terms, columns]) });
+    }))
+}
+
+/// The operand as cuBLASLt can read it in place, if its strides allow.
+fn as_matrices(
+    from: &Strided,
+    batch: &[usize],
+    [rows, columns]: [usize; 2],
+) -> Option<Matrix<Address>> {
+    let (outer, &[down, across]) = from.strides.split_last_chunk()?;
+    let [(_, batch_stride)] = &Walk::new(batch, &[outer]).axes[..] else { return None };
+    // The pitch, if the elements of a line are adjacent and the lines do not overlap.
+    let pitch = |lines: usize, between: i64, length: usize, within: i64| {
+        let pitch = if lines == 1 { length } else { between as usize };
+        ((length == 1 || within == 1) && pitch >= length).then_some(pitch)
+    };
+    let by_rows = pitch(rows, down, columns, across).map(|pitch| (false, pitch));
+    let (transposed, pitch) =
+        by_rows.or_else(|| Some((true, pitch(columns, across, rows, down)?)))?;
+    Some(Matrix { start: from.start, transposed, pitch, batch_stride: batch_stride[0] as usize })
+}
+
+/// Where a product goes, and what cuBLASLt does to it on the way.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    dtype: DType,
+    tf32: bool,
+    out: Address,
+    residual: Option<Address>,
+    bias: Option<Address>,
+    relu: bool,
+}
+
+impl Target {
+    /// The one product that fills the target's rows from `first_row` on.
+    pub fn gemm(
+        self,
+        first_row: usize,
+        lhs: Matrix<Address>,
+        rhs: Matrix<Address>,
+        [rows, depth, columns]: [usize; 3],
+    ) -> Gemm<Address> {
+        let Self { dtype, tf32, bias, relu, .. } = self;
+        let skip = |start: Address| start.plus(first_row * columns * dtype.size());
+        let (half, out, residual) = (dtype == DType::F16, skip(self.out), self.residual.map(skip));
+        Gemm { half, tf32, batch: 1, rows, depth, columns, lhs, rhs, out, residual, bias, relu }
+    }
+}
+
+/// How a node whose anchor ends in cuBLASLt gets its epilogue: within that call where it can,
+/// and otherwise from a generated kernel.
+pub(super) struct Ending {
+    anchor: Op,
+    epilogue: Option<(Map, Option<BuiltIn>)>,
+}
+
+impl Ending {
+    pub fn new(
+        source: &mut Source,
+        anchor: Op,
+        epilogue: Option<&Expr>,
+        inputs: &[&Fact],
+        output: &Fact,
+    ) -> Option<Self> {
+        let Some(expr) = epilogue else { return Some(Self { anchor, epilogue: None }) };
+        let dtypes = epilogue_dtypes(inputs);
+        let alike = dtypes.iter().all(|&dtype| dtype == output.dtype);
+        let built_in = BuiltIn::recognize(expr).filter(|_| alike);
+        Some(Self { anchor, epilogue: Some((Map::new(source, expr, &dtypes, output)?, built_in)) })
+    }
+
+    /// The kernel in which `multiply` computes the anchor, whose shape it is told.
+    pub fn after(
+        self,
+        multiply: impl Fn(&mut Binder, &Step, &[usize], Target) + Send + Sync + 'static,
+    ) -> Kernel {
+        Box::new(move |binder, step| {
+            let (output, dtype) = (&step.outputs[0], step.inputs[0].dtype);
+            let (shape, out) = (anchor_shape(&self.anchor, step), binder.address(output));
+            let plain =
+                Target { dtype, tf32: binder.tf32, out, residual: None, bias: None, relu: false };
+            let Some((map, built_in)) = &self.epilogue else {
+                return multiply(binder, step, &shape, plain);
+            };
+            // Sizes that were unknown at load may turn out to broadcast the anchor's result.
+            let in_place = shape == output.shape && dtype == output.dtype;
+            if in_place
+                && let Some(target) =
+                    built_in.as_ref().and_then(|it| it.target(binder, step, plain))
+                && binder.attempt(|binder| multiply(binder, step, &shape, target))
+            {
+                return;
+            }
+            let bytes = shape.iter().product::<usize>() * dtype.size();
+            let result = if in_place { out } else { binder.scratch(bytes) };
+            multiply(binder, step, &shape, Target { out: result, ..plain });
+            let inputs = epilogue_inputs(binder, step, result, &shape);
+            map.launch(binder, step, &output.shape, &inputs, &[out]);
+        })
+    }
+}
+
+/// An epilogue of the form `x0 + a + b`, with fewer addends, or with a relu on top.
+struct BuiltIn {
+    /// Positions among the node's inputs.
+    addends: Vec<usize>,
+    relu: bool,
+}
+
+impl BuiltIn {
+    fn recognize(expr: &Expr) -> Option<Self> {
+        // Half precision wraps an expression in casts, and cuBLASLt computes in `f32` as well.
+        let term = |mut at: usize| loop {
+            match expr.terms()[at] {
+                (Term::Cast(inner), DType::F16 | DType::F32) => at = inner,
+                (term, _) => break term,
+            }
+        };
+        let is_zero = |at| matches!(term(at), Term::Constant(number) if number.real() == 0.0);
+        let (sum, relu) = match term(expr.outputs()[0]) {
+            Term::Binary(Binary::Max, zero, sum) if is_zero(zero) => (sum, true),
+            _ => (expr.outputs()[0], false),
+        };
+        let (mut pending, mut inputs) = (vec![sum], Vec::new());
+        while let Some(next) = pending.pop() {
+            match term(next) {
+                Term::Binary(Binary::Add, a, b) => pending.extend([a, b]),
+                Term::Input(input) if inputs.len() < 3 => inputs.push(input),
+                _ => return None,
+            }
+        }
+        inputs.sort_unstable();
+        let [0, addends @ ..] = &inputs[..] else { return None };
+        let position = |&input: &usize| Some(input.checked_sub(1)? + ARITY);
+        Some(Self { addends: addends.iter().map(position).collect::<Option<_>>()?, relu })
+    }
+
+    /// None unless the addends are at most one bias and one tensor of the output's shape.
+    fn target(&self, binder: &mut Binder, step: &Step, plain: Target) -> Option<Target> {
+        let (mut target, output) = (Target { relu: self.relu, ..plain }, &step.outputs[0]);
+        for addend in self.addends.iter().map(|&position| &step.inputs[position]) {
+            let by_column = addend.shape.last() == output.shape.last()
+                && addend.shape.last() == Some(&addend.count());
+            let slot = match target {
+                Target { bias: None, .. } if by_column && addend.offset % 16 == 0 => {
+                    &mut target.bias
+                }
+                Target { residual: None, .. } if addend.count() == output.count() => {
+                    &mut target.residual
+                }
+                _ => return None,
+            };
+            *slot = Some(binder.address(addend));
+        }
+        Some(target)
+    }
+}
+
+/// The shape of the anchor's own result.
+pub(super) fn anchor_shape(anchor: &Op, step: &Step) -> Vec<usize> {
+    let [a, b] = [0, 1].map(|at| Fact::of_shape(step.inputs[at].dtype, &step.inputs[at].shape));
+    let facts = infer(anchor, &[&a, &b]).expect("planning has accepted these operands");
+    facts[0].shape().expect("their shapes are known")
+}
+
+pub(super) fn epilogue_dtypes(inputs: &[&Fact]) -> Vec<DType> {
+    dtypes(&[&inputs[..1], &inputs[ARITY..]].concat())
+}
+
+/// The anchor's result, which has `shape` and lies at `result`, and then the other operands.
+pub(super) fn epilogue_inputs(
+    binder: &mut Binder,
+    step: &Step,
+    result: Address,
+    shape: &[usize],
+) -> Vec<Strided> {
+    let rank = step.outputs[0].shape.len();
+    let others = step.inputs[ARITY..].iter().map(|input| Strided::broadcast(binder, input, rank));
+    [Strided::dense(result, shape, rank)].into_iter().chain(others).collect()
+}

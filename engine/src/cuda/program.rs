@@ -1,0 +1,91 @@
+//! A model on a card, and its plans bound to commands.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::blueprint::{Blueprint, Placement};
+use super::commands::{Address, Binder, Command, Script};
+use super::gpu::{Capture, Gpu, Resident};
+use crate::cache::Weight;
+use crate::error::Result;
+use crate::graph::{Graph, ValueId};
+use crate::options::Precision;
+use crate::plan::Plan;
+use crate::signature::TensorSpec;
+
+/// Weights go up in pieces, to keep the pinned memory small.
+const UPLOAD_PIECE: usize = 4 << 20;
+
+/// The driver does not tell what a graph takes. This allows each node its 4 KiB of arguments.
+const GRAPH_NODE_BYTES: usize = 4 << 10;
+
+pub(crate) struct Program {
+    /// The inputs and outputs as callers see them. The graph's may be `float16` instead.
+    pub signature: [Vec<TensorSpec>; 2],
+    graph: Graph,
+    placements: Vec<Placement>,
+    constants: HashMap<ValueId, Address>,
+    precision: Precision,
+    pub(super) resident: Resident,
+}
+
+/// A plan, its commands and, from its second run on, their CUDA graph.
+pub(crate) struct Executable {
+    pub plan: Plan,
+    pub(super) script: Script,
+    pub(super) capture: Arc<Mutex<Capture>>,
+}
+
+impl Program {
+    /// Compiles the kernels and uploads the weights.
+    pub fn new(gpu: &Arc<Gpu>, graph: Graph, precision: Precision) -> Result<Self> {
+        let signature = TensorSpec::of_graph(&graph);
+        let Blueprint { graph, placements, source, weights, constants } =
+            Blueprint::new(graph, precision)?;
+        let resident = Resident::new(gpu, &source, weights.bytes)?;
+        for (offset, tensor) in weights.tensors {
+            let (mut lane, mut to) = (gpu.lane(), resident.parts().1.address + offset as u64);
+            for piece in tensor.as_bytes().chunks(UPLOAD_PIECE) {
+                lane.stream.upload(to, piece.len(), |staging| staging.copy_from_slice(piece))?;
+                to += piece.len() as u64;
+            }
+            lane.stream.synchronize()?;
+        }
+        Ok(Self { signature, graph, placements, constants, precision, resident })
+    }
+
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    pub fn gpu(&self) -> &Gpu {
+        &self.resident.gpu
+    }
+
+    pub fn bind(&self, plan: Plan) -> Executable {
+        let tf32 = self.precision == Precision::Tf32;
+        let mut binder = Binder::new(&plan, &self.gpu().blas, tf32, &self.constants);
+        for (position, step) in plan.steps.iter().enumerate() {
+            match &self.placements[step.node] {
+                _ if step.outputs.iter().all(|output| output.count() == 0) => {}
+                Placement::Device(kernel) => kernel(&mut binder, step),
+                Placement::Host | Placement::Plan => binder.fall_back(position, step),
+            }
+            binder.end_step();
+        }
+        let script = binder.finish(&plan);
+        let waits_for_host = script.commands.iter().any(|c| matches!(c, Command::Host { .. }));
+        let capture = match waits_for_host || script.commands.is_empty() {
+            true => Capture::Impossible,
+            false => Capture::NeverRun,
+        };
+        Executable { plan, script, capture: Arc::new(Mutex::new(capture)) }
+    }
+
+    /// The graph is counted from the start, so that capturing it never overfills the cache.
+    pub fn weigh(&self, Executable { plan, script, .. }: &Executable) -> Weight {
+        let bytes =
+            plan.heap_bytes() + script.heap_bytes() + script.commands.len() * GRAPH_NODE_BYTES;
+        Weight { primitives: self.graph.nodes().len(), bytes }
+    }
+}

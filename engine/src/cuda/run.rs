@@ -1,0 +1,214 @@
+//! One run of a plan on the card.
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use super::api::Stream;
+use super::commands::{Address, Bases, Command};
+use super::gpu::{Capture, Lane, lock};
+use super::program::{Executable, Program};
+use super::source::BLOCK;
+use crate::dtype::{DType, narrow};
+use crate::error::{Error, Fault, Result};
+use crate::graph::Op;
+use crate::plan::{Home, Operand, Step};
+use crate::reference;
+use crate::run::RunOptions;
+use crate::tensor::{Tensor, View};
+
+/// The fields of `Status` in `prelude.cu`.
+type Status = [i64; 3];
+
+impl Program {
+    /// Gives the plan's results. Work that is queued on the card cannot be called back, so
+    /// `options` are looked at only before it, and before each step on the host.
+    pub fn run(
+        &self,
+        executable: &Executable,
+        inputs: &[Tensor],
+        options: &RunOptions,
+    ) -> Result<Vec<Tensor>> {
+        let (script, mut lane) = (&executable.script, self.gpu().lane());
+        options.check()?;
+        let tables = self.gpu().arena(&mut lane, script.tables.len() + script.tensor_bytes)?;
+        let weights = self.resident.parts().1.address;
+        let bases = Bases { weights, tables, tensors: tables + script.tables.len() as u64 };
+
+        let run = Run { program: self, executable, bases };
+        let outcome = (run.upload(&mut lane.stream, inputs))
+            .and_then(|()| run.compute(&mut lane, options))
+            .and_then(|()| run.download(&mut lane.stream));
+        if outcome.is_err() {
+            // Leaves the stream idle, and finds out whether the cause was a sticky error.
+            let _ = lane.stream.synchronize();
+        }
+        outcome
+    }
+}
+
+struct Run<'a> {
+    program: &'a Program,
+    executable: &'a Executable,
+    bases: Bases,
+}
+
+impl Run<'_> {
+    fn upload(&self, stream: &mut Stream, inputs: &[Tensor]) -> Result<()> {
+        let Executable { plan, script, .. } = self.executable;
+        // Tests fill the rest of the arena with NaN, to expose any read of what no step wrote.
+        let tensor_bytes =
+            if cfg!(test) { script.tensor_bytes } else { script.inputs[inputs.len()] };
+        stream.upload(self.bases.tables, script.tables.len() + tensor_bytes, |staging| {
+            let (tables, tensors) = staging.split_at_mut(script.tables.len());
+            tables.copy_from_slice(&script.tables);
+            if cfg!(test) {
+                tensors.fill(0xff);
+            }
+            for ((input, operand), &offset) in inputs.iter().zip(&plan.given).zip(&script.inputs) {
+                let room = &mut tensors[offset..][..operand.bytes()];
+                match (input.as_slice::<f32>(), operand.dtype) {
+                    (Some(floats), DType::F16) => narrow(floats, bytemuck::cast_slice_mut(room)),
+                    _ => room.copy_from_slice(input.as_bytes()),
+                }
+            }
+        })
+    }
+
+    fn compute(&self, lane: &mut Lane, options: &RunOptions) -> Result<()> {
+        let Executable { plan, script, capture: shared } = self.executable;
+        let mut capture = lock(shared);
+        if let Capture::Due = *capture {
+            let enqueue =
+                || script.commands.iter().try_for_each(|each| self.enqueue(&lane.stream, each));
+            *capture = match lane.stream.capture(enqueue) {
+                Ok(graph) => {
+                    lane.watch(shared);
+                    Capture::Done(graph)
+                }
+                Err(cause) => {
+                    tracing::warn!("a plan will run as separate launches, not as a graph: {cause}");
+                    Capture::Impossible
+                }
+            };
+        }
+        if let Capture::Done(graph) = &*capture {
+            return lane.stream.replay(graph);
+        }
+        for command in &script.commands {
+            if let Command::Host { step, inputs, outputs } = command {
+                options.check()?;
+                self.on_host(&mut lane.stream, &plan.steps[*step], inputs, outputs)?;
+            } else {
+                self.enqueue(&lane.stream, command)?;
+            }
+        }
+        if let Capture::NeverRun = *capture {
+            *capture = Capture::Due;
+        }
+        Ok(())
+    }
+
+    fn enqueue(&self, stream: &Stream, command: &Command) -> Result<()> {
+        match command {
+            Command::Launch { entry, blocks, arguments } => {
+                let (module, _) = self.program.resident.parts();
+                stream.launch(
+                    module,
+                    entry.0,
+                    [*blocks, BLOCK as u32],
+                    arguments.resolve(self.bases),
+                )
+            }
+            Command::Multiply { gemm, algorithm } => {
+                let (blas, gemm) =
+                    (&self.program.gpu().blas, gemm.resolve(|at| self.bases.resolve(at)));
+                // Asked again, in case that what kept it from choosing has passed.
+                let algorithm = algorithm.or_else(|| blas.choose(&gemm)).ok_or_else(|| {
+                    let sizes = [gemm.batch, gemm.rows, gemm.depth, gemm.columns];
+                    Error::Device(format!("cuBLASLt has no algorithm for a product of {sizes:?}"))
+                })?;
+                blas.multiply(stream, &gemm, &algorithm)
+            }
+            Command::Host { .. } => unreachable!("a plan with host steps is not captured"),
+        }
+    }
+
+    fn on_host(
+        &self,
+        stream: &mut Stream,
+        step: &Step,
+        inputs: &[Option<Address>],
+        outputs: &[Address],
+    ) -> Result<()> {
+        let node = &self.program.graph().nodes()[step.node];
+        let on_card = inputs.iter().zip(&step.inputs).filter_map(|(&at, input)| Some((at?, input)));
+        let mut fetched = self.fetch(stream, on_card)?.into_iter();
+        let views = Vec::from_iter(step.inputs.iter().map(|input| {
+            let bytes = match &input.home {
+                Home::Constant(tensor) => &tensor.as_bytes()[input.offset..][..input.bytes()],
+                _ => fetched.next().expect("it was fetched"),
+            };
+            View { dtype: input.dtype, shape: &input.shape, bytes }
+        }));
+        let results = step.outputs.iter().map(|output| room_for(output.dtype, output));
+        let mut results = results.collect::<Result<Vec<_>>>()?;
+        reference::run(
+            &node.op,
+            &views,
+            &mut Vec::from_iter(results.iter_mut().map(Tensor::view_mut)),
+        )
+        .map_err(|fault| Error::InvalidInput(fault.at(&node.origin).0))?;
+
+        results.iter().map(Tensor::as_bytes).zip(outputs).try_for_each(|(bytes, &to)| {
+            stream.upload(self.bases.resolve(to), bytes.len(), |room| room.copy_from_slice(bytes))
+        })
+    }
+
+    fn download(&self, stream: &mut Stream) -> Result<Vec<Tensor>> {
+        let Executable { plan, script, .. } = self.executable;
+        let fetched = self.fetch(stream, script.results.iter().copied().zip(&plan.results))?;
+        let tensor = |(index, (bytes, result)): (usize, (&[u8], &Operand))| {
+            let [_, outputs] = &self.program.signature;
+            let dtype = if plan.resume.is_some() { result.dtype } else { outputs[index].dtype };
+            let mut tensor = room_for(dtype, result)?;
+            if dtype == result.dtype {
+                tensor.bytes_mut().copy_from_slice(bytes);
+            } else {
+                let floats = bytemuck::cast_slice_mut(tensor.bytes_mut());
+                bytemuck::cast_slice::<u8, f16>(bytes).convert_to_f32_slice(floats);
+            }
+            Ok(tensor)
+        };
+        fetched.into_iter().zip(&plan.results).enumerate().map(tensor).collect()
+    }
+
+    /// The bytes of some operands, unless a kernel has reported bad data by then.
+    fn fetch<'s, 'o>(
+        &self,
+        stream: &'s mut Stream,
+        operands: impl Iterator<Item = (Address, &'o Operand)>,
+    ) -> Result<Vec<&'s [u8]>> {
+        let parts = operands.map(|(address, operand)| (address, operand.bytes()));
+        let parts = [(Address::STATUS, size_of::<Status>())].into_iter().chain(parts);
+        let parts =
+            Vec::from_iter(parts.map(|(address, bytes)| (self.bases.resolve(address), bytes)));
+        let mut fetched = stream.download(&parts)?;
+
+        let [node_plus_one, index, size]: Status = bytemuck::pod_read_unaligned(fetched.remove(0));
+        if node_plus_one == 0 {
+            return Ok(fetched);
+        }
+        let node = self.program.graph().nodes().get(node_plus_one as usize - 1);
+        let node =
+            node.ok_or_else(|| Error::Device("a kernel overwrote the run's status".into()))?;
+        let fault = match node.op {
+            Op::Gather { .. } => reference::out_of_range(index, size as usize),
+            _ => reference::division_by_zero(),
+        };
+        Err(Error::InvalidInput(fault.at(&node.origin).0))
+    }
+}
+
+fn room_for(dtype: DType, operand: &Operand) -> Result<Tensor> {
+    Tensor::zeros(dtype, &operand.shape[..]).map_err(|Fault(cause)| Error::ResourceExhausted(cause))
+}

@@ -1,0 +1,10 @@
+//! The CUDA back end through the public API, on the stand-ins or, if `SAMPAN_TEST_GPU=1`, a card.
+
+mod cuda_answers;
+mod cuda_faults;
+mod cuda_runtime;
+#[path = "../recorded/mod.rs"]
+mod recorded;
+mod rig;
+#[path = "../standin/mod.rs"]
+mod standin;
