@@ -74,7 +74,8 @@ fn polling_follows_the_files_and_survives_whatever_happens_to_them() {
     await_listing("2", "READY", "inference.pdiparams");
     assert_serves(&server, "digits", "2");
 
-    fs::remove_dir_all(first.parent().unwrap()).unwrap();
+    // In one step, or a poll might find version 1 alone and go back to it.
+    fs::rename(first.parent().unwrap(), root.path().join(".trash")).unwrap();
     await_listing("2", "READY", "files are gone");
     assert_serves(&server, "digits", "2");
 
