@@ -72,8 +72,9 @@ impl Service {
         })
     }
 
+    /// False once only a new process can help, as after some errors of a card.
     pub fn is_live(&self) -> bool {
-        true
+        self.engine.is_live()
     }
 
     pub fn is_ready(&self) -> bool {

@@ -37,7 +37,11 @@ fn the_manual_lists_exactly_the_metrics_served() {
             let mut cells = row.split('|').map(|cell| cell.trim_matches([' ', '`'])).skip(1);
             (cells.next().unwrap(), cells.next().unwrap())
         });
-    assert_eq!(BTreeSet::from_iter(served), BTreeSet::from_iter(documented));
+    let only_with_a_card = [("sampan_device_memory_bytes", "gauge")];
+    assert_eq!(
+        BTreeSet::from_iter(served.chain(only_with_a_card)),
+        BTreeSet::from_iter(documented)
+    );
 }
 
 const SHAPES: [[usize; 4]; 4] = [[1, 3, 32, 32], [1, 3, 32, 64], [1, 3, 64, 32], [2, 3, 32, 32]];

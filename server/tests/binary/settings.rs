@@ -34,6 +34,7 @@ fn a_mistake_in_the_servers_file_is_named() {
         ("threads = -1", &["threads", "-1"]),
         ("threads = [2]", &["`threads` must be"]),
         ("request-timeout = 30", &["request-timeout", "unit"]),
+        ("device = 'gpu'", &["device", "cuda:N"]),
         ("model-control = 'watch'", &["model-control", "poll"]),
         ("http = 127.0.0.1:80", &["line 1"]),
     ] {
@@ -89,6 +90,8 @@ fn a_mistake_in_a_models_file_is_named() {
         ("\ncache_capacity = 3", &["line 2", "`cache_capacity`", "cache-capacity"][..]),
         ("[batching]\nmax-rows = 2\ndelay = '1ms'", &["line 3", "`delay`"]),
         ("batching = { max-rows = 2, max-delay = '5' }", &["unit"]),
+        ("device = 'gpu'", &["line 1", "gpu", "cuda:N"]),
+        ("precision = 'f16'", &["f16", "needs the device cuda"]),
         ("versions = 'newest'", &["latest = N"]),
         ("versions = { latest = 1, oldest = 1 }", &["latest = N"]),
         ("names.picture = 'x'", &["[names]", "picture", "image"]),
@@ -101,4 +104,15 @@ fn a_mistake_in_a_models_file_is_named() {
         let root = configured_demo(config);
         assert_mentions(&failure_to_serve(&[root.path().to_str().unwrap()]), expected);
     }
+}
+
+#[test]
+fn a_model_can_stay_on_the_cpu_of_a_server_that_is_set_up_for_a_card() {
+    let root = configured_demo("device = 'cpu'");
+    let mut command = sampan();
+    command.arg("serve").arg(root.path());
+    command.envs([("SAMPAN_DEVICE", "cuda:7"), ("SAMPAN_PRECISION", "f16")]);
+    let server = Server::launch(&mut command, "ready");
+    assert_serves(&server, "digits", "1");
+    assert_eq!(server.metric("sampan_model_info", &["device=\"cpu\""]), 1.0);
 }

@@ -186,7 +186,8 @@ impl Service {
     /// In Prometheus's text format.
     pub fn render_metrics(&self) -> Result<String> {
         let models = self.repository.models();
-        let mut readings = vec![self.read_process(), self.read_memory(), self.read_states()];
+        let mut readings =
+            vec![self.read_process(), self.read_memory(), self.read_devices(), self.read_states()];
         readings.extend(models.iter().map(|served| read_model(served)));
         let counted = models.iter().map(|served| &served.metrics.families);
         let all = counted.chain([&self.metrics.families]).chain(&readings);
@@ -228,6 +229,17 @@ impl Service {
         now
     }
 
+    fn read_devices(&self) -> Families {
+        let (now, help) = (Families::default(), "Memory held on a card.");
+        let held = now.gauges("sampan_device_memory_bytes", help, &["device", "purpose"]);
+        for card in self.engine.device_memory() {
+            let device = card.device.to_string();
+            held.with_label_values(&[&device, "weights"]).set(card.weight_bytes as i64);
+            held.with_label_values(&[&device, "runs"]).set(card.arena_bytes as i64);
+        }
+        now
+    }
+
     fn read_states(&self) -> Families {
         let now = Families::default();
         let help = "1 for the state that a version is in, and 0 for the others.";
@@ -246,6 +258,9 @@ impl Service {
 fn read_model(served: &ServedModel) -> Families {
     let now = Families::of_model(&served.name, &served.version);
     let (cache, capacity) = (served.model.cache_stats(), served.options.cache_capacity);
+    now.gauges("sampan_model_info", "Always 1.", &["device"])
+        .with_label_values(&[served.model.device().to_string()])
+        .set(1);
     now.reading("sampan_queue_depth", "Requests that wait to run.", served.lane.depth());
     now.reading(
         "sampan_queue_capacity",

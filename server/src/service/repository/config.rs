@@ -1,12 +1,15 @@
 //! The optional `config.toml` beside a model.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::io::ErrorKind;
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use sampan_engine::{Device, LoadOptions, Precision};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
@@ -16,6 +19,10 @@ use crate::text;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ModelConfig {
     pub versions: Option<Versions>,
+    #[serde(deserialize_with = "parsed")]
+    pub device: Option<Device>,
+    #[serde(deserialize_with = "parsed")]
+    pub precision: Option<Precision>,
     pub cache_capacity: Option<usize>,
     pub queue_capacity: Option<NonZeroU16>,
     pub batching: Option<BatchingConfig>,
@@ -88,6 +95,27 @@ impl ModelConfig {
         })?;
         Ok(Some(Self { folder: folder.into(), ..config }))
     }
+
+    /// The server's options, with those that this file overrides.
+    pub fn load_options(&self, server: &LoadOptions) -> LoadOptions {
+        let mut options = server.clone();
+        // The server's precision is meant for its cards, and not for a model that is kept off them.
+        if self.device == Some(Device::Cpu) {
+            options.precision = Precision::F32;
+        }
+        options.device = self.device.unwrap_or(options.device);
+        options.precision = self.precision.unwrap_or(options.precision);
+        options.cache_capacity = self.cache_capacity.unwrap_or(options.cache_capacity);
+        options
+    }
+}
+
+fn parsed<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err: Display>,
+{
+    String::deserialize(deserializer)?.parse().map(Some).map_err(D::Error::custom)
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

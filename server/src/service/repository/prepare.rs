@@ -34,8 +34,7 @@ pub fn prepare(
     load: impl FnOnce(&LoadOptions) -> sampan_engine::Result<Model>,
 ) -> Result<ServedModel> {
     let (start, _trim) = (Instant::now(), TrimHeap);
-    let mut options = defaults.options.clone();
-    options.cache_capacity = config.cache_capacity.unwrap_or(options.cache_capacity);
+    let options = config.load_options(&defaults.options);
     let model = load(&options).map_err(crate::service::Error::from)?;
 
     let [inputs, outputs] = rename(&model, &config.names).context("[names]")?;
@@ -58,7 +57,8 @@ pub fn prepare(
         _trim: TrimHeap,
     };
     warm_up(&served, config).context("warmup")?;
-    info!(model = name, version, ms = start.elapsed().as_millis() as u64, "loaded");
+    let (device, ms) = (served.model.device().to_string(), start.elapsed().as_millis() as u64);
+    info!(model = name, version, device, ms, "loaded");
     Ok(served)
 }
 
