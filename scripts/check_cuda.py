@@ -1,0 +1,105 @@
+"""Check the CUDA back end with no GPU.
+
+NVIDIA's NVRTC must compile the kernels of every fixture and zoo model for sm_75 and sm_90, the
+zoo's models must never leave the card, and one of them must match Paddle on the stand-ins.
+"""
+
+import argparse
+import ctypes
+import os
+import subprocess
+import sys
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from functools import cache
+from pathlib import Path
+
+from checking import TIMEOUT_S, report
+from zoo.catalog import CATALOG
+
+SCRIPTS = Path(__file__).resolve().parent
+ENGINE_TESTS = SCRIPTS.parent / "engine" / "tests"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sampan"
+STANDINS = CACHE / "standin"
+NVRTC_WHEEL = "nvidia-cuda-nvrtc==13.0.88"
+PRECISIONS = ("f32", "f16")
+
+
+def real_nvrtc() -> Path:
+    folder = CACHE / "nvrtc"
+    if not (folder / "bin" / "pip").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+    install = ("-m", "pip", "install", "--quiet", "--disable-pip-version-check", NVRTC_WHEEL)
+    subprocess.run([folder / "bin" / "python", *install], check=True)
+    return next(folder.glob("lib/*/site-packages/nvidia/*/lib/libnvrtc.so.*"))
+
+
+def inspect(binary: str, model: Path, precision: str, view: str) -> str:
+    command = [binary, "inspect", str(model), "--device", "cuda", "--precision", precision, view]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
+    if done.returncode != 0 or not done.stdout:
+        sys.exit(f"{' '.join(command)} exited with {done.returncode}: {done.stderr.strip()}")
+    return done.stdout
+
+
+def compile_errors(source: str) -> list[str]:
+    """The stand-in hands the source to the real NVRTC for both targets, and remembers successes."""
+    if "__global__" not in source:
+        return ["it has no kernel"]
+    nvrtc = ctypes.CDLL(str(STANDINS / "libnvrtc.so"))
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), None, 0, None, None)
+    options = (ctypes.c_char_p * 2)(b"-arch=sm_90", b"-std=c++17")
+    status = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value)
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    return [f"NVRTC error {status}: {log.value.decode()}"] if status else []
+
+
+def host_steps(binary: str, model: Path, precision: str) -> list[str]:
+    graph = inspect(binary, model, precision, "--graph")
+    return [line for line in graph.splitlines() if line.endswith("host")]
+
+
+def script_faults(script: str, *arguments: str | Path) -> list[str]:
+    command = [sys.executable, SCRIPTS / script, *arguments]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return [done.stdout] if done.returncode else []
+
+
+def start_checks(pool: Executor, binary: str, zoo: Path) -> dict[str, Future[list[str]]]:
+    published = [zoo / name for name in CATALOG]
+    fixtures = sorted((ENGINE_TESTS / "fixtures").iterdir())
+    loadable = [folder for folder in fixtures if not folder.name.startswith("unsupported")]
+    on_standins = (binary, zoo, "ppocr-cls", "--", "--device", "cuda")
+    checks = {
+        "planted bugs are caught": pool.submit(script_faults, "check_standins.py", STANDINS),
+        "ppocr-cls matches Paddle": pool.submit(script_faults, "check_models.py", *on_standins),
+    }
+    # A model's two formats often give the same source.
+    compile_once = cache(lambda source: pool.submit(compile_errors, source))
+    for precision in PRECISIONS:
+        for model in published:
+            name = f"{model.name} stays on the card in {precision}"
+            checks[name] = pool.submit(host_steps, binary, model, precision)
+        for model in published + loadable:
+            source = inspect(binary, model, precision, "--kernels")
+            checks[f"{model.name} compiles in {precision}"] = compile_once(source)
+    return checks
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sampan", help="the binary")
+    parser.add_argument("zoo", type=Path)
+    args = parser.parse_args()
+    subprocess.run([ENGINE_TESTS / "standin" / "build.sh", STANDINS], check=True)
+    os.environ.update(SAMPAN_CUDA_PATH=str(STANDINS), SAMPAN_STANDIN_REAL_NVRTC=str(real_nvrtc()))
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        checks = start_checks(pool, args.sampan, args.zoo)
+        return report((name, check.result()) for name, check in checks.items())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

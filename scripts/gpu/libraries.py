@@ -1,0 +1,47 @@
+"""Finds the CUDA libraries and tools, and asks the driver about the card."""
+
+import ctypes
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from gpu.runner import FailedError
+
+
+def toolkits() -> list[Path]:
+    named = [os.environ.get(variable) for variable in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")]
+    beside_nvcc = [Path(nvcc).resolve().parents[1]] if (nvcc := shutil.which("nvcc")) else []
+    return [*map(Path, filter(None, named)), *beside_nvcc, Path("/usr/local/cuda")]
+
+
+def library_folders() -> list[Path]:
+    """Those that hold one of the three libraries. pip's lead, so that PyTorch uses the same."""
+    chosen = map(Path, filter(None, os.environ.get("SAMPAN_CUDA_PATH", "").split(os.pathsep)))
+    wheels = [folder for site in sys.path for folder in sorted(Path(site).glob("nvidia/*/lib"))]
+    installed = [root / lib for root in toolkits() for lib in ("lib64", "lib")]
+    candidates = [*chosen, *wheels, *installed, Path("/usr/local/nvidia/lib64")]
+    patterns = ("libcuda.so*", "libnvrtc.so*", "libcublasLt.so*")
+    useful = [each for each in candidates if any(any(each.glob(name)) for name in patterns)]
+    return list(dict.fromkeys(folder.resolve() for folder in useful))
+
+
+def find_tool(name: str) -> str | None:
+    folders = [os.environ.get("PATH", ""), *(str(root / "bin") for root in toolkits())]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def describe_card(folders: list[Path], rehearsal: bool) -> str:
+    files = [folder / name for folder in folders for name in ("libcuda.so", "libcuda.so.1")]
+    try:
+        driver = ctypes.CDLL(next((str(file) for file in files if file.exists()), "libcuda.so.1"))
+    except OSError as error:
+        raise FailedError(f"no NVIDIA driver: {error}") from None
+    if hasattr(driver, "standin_get") and not rehearsal:
+        raise FailedError("the driver is a stand-in, which only --rehearse accepts")
+    name, version = ctypes.create_string_buffer(256), ctypes.c_int()
+    if error_code := driver.cuInit(0) or driver.cuDeviceGetName(name, len(name), 0):
+        raise FailedError(f"the driver has no card: error {error_code}")
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    major, minor = divmod(version.value // 10, 100)
+    return f"{name.value.decode()}, with a driver for CUDA {major}.{minor}"
