@@ -12,7 +12,7 @@ import numpy as np
 
 from gpu.chain import TENSORS_MOVED_BY_A_LINK, write_chain
 from gpu.contents import PRECISIONS
-from gpu.correctness import TOLERANCES, comparison, cpu_outputs, device_flags
+from gpu.correctness import comparison, cpu_outputs, device_flags, tolerance
 from gpu.runner import FailedError, MissedError, Runner, SkippedError
 
 BATCHES = {"resnet50": (1, 2, 32), "minilm": (1, 32)}
@@ -43,7 +43,7 @@ class Benchmark:
         self.runner, self.contents = runner, runner.contents
         small = runner.rehearsal
         self.counts = ("--warmup", "2" if small else "20", "--repeats", "1" if small else "100")
-        self.image_side, self.tokens, self.chain_side = (32, 8, 128) if small else (224, 128, 8192)
+        self.image_side, self.tokens, self.chain_side = (32, 8, 512) if small else (224, 128, 8192)
         self.peer_runs: dict[tuple[str | Path, ...], list[Timing] | FailedError] = {}
 
     def inputs(self, name: str, batch: int) -> Path:
@@ -102,7 +102,7 @@ class Benchmark:
             [expected] = arrays.values()
         theirs = np.load(inputs.with_suffix(f".{precision}.npy"))
         error = np.linalg.norm(theirs - expected) / np.linalg.norm(expected)
-        if not error <= TOLERANCES[precision]:
+        if not error <= tolerance(name, precision):
             raise FailedError(f"{ours}, but PyTorch's output is off by {error:.1e}")
         their_ms = median(timing["runs_ms"])
         findings = f"{ours}, {timing['peer']} {their_ms:.3f} ms"
