@@ -1,6 +1,9 @@
 //! Convolutions and matrix products, at sizes around every tile's edge, with each kind of epilogue.
 
+use sampan_kernels::Isa;
+
 use super::Case;
+use crate::cpu::Program;
 use crate::graph::{Conv, ConvTranspose, MatMul, Op, Padding, Unary, ValueId, Window};
 
 const CHANNELS: [usize; 14] = [1, 3, 4, 7, 8, 15, 16, 17, 24, 33, 48, 64, 65, 100];
@@ -202,4 +205,30 @@ pub(super) fn weights_that_are_shared_or_also_an_output() {
     let scaled = case.graph.map([first, scale], |[y, scale]| y * scale).unwrap();
     let second = case.graph.add(Op::MatMul(MatMul::default()), &[scaled, weights]).unwrap();
     case.check(&[second, weights]);
+}
+
+#[test]
+fn weights_that_many_products_share_are_packed_once() {
+    let mut case = Case::new(0);
+    let (x, weights) = (case.input(&[5, 64]), case.weights(&[64, 64]));
+    let y = (0..3)
+        .fold(x, |x, _| case.graph.add(Op::MatMul(MatMul::default()), &[x, weights]).unwrap());
+    let mut graph = case.graph.clone();
+    graph.output("y", y);
+    assert_eq!(Program::new(graph, Isa::available()[0]).unwrap().weight_bytes, 64 * 64 * 4);
+    case.check(&[y]);
+}
+
+#[test]
+fn a_transposed_convolution_of_which_only_the_output_padding_is_left() {
+    let mut case = Case::new(0);
+    let (x, filter) = (case.input(&[1, 1, 1, 2]), case.weights(&[2, 3, 2, 2]));
+    let window = Window {
+        stride: [2, 2],
+        padding: Padding::Explicit([[1; 2]; 2]),
+        ..Window::of_size([2, 2])
+    };
+    let conv = ConvTranspose { window, groups: 1, output_padding: [1, 1], output_size: None };
+    let y = case.graph.add(Op::ConvTranspose(conv), &[x, filter]).unwrap();
+    assert_eq!(case.check(&[y])[0].shape(), [1, 1, 1, 3]);
 }

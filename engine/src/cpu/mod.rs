@@ -10,6 +10,7 @@ mod memory;
 mod movement;
 mod primitive;
 mod product;
+mod weights;
 
 use std::io;
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub use arena::MemoryStats;
 pub(crate) use arena::Weights;
 use memory::Memory;
 use primitive::{Kernel, Primitive};
+use weights::Packer;
 
 /// How long an arena outlives the last run that needed it.
 const ARENA_PATIENCE: Duration = Duration::from_secs(10);
@@ -51,7 +53,6 @@ impl Cpu {
 pub(crate) struct Program {
     graph: Graph,
     kernels: Vec<Option<Kernel>>,
-    /// Counted before they are packed.
     pub weight_bytes: usize,
 }
 
@@ -62,10 +63,8 @@ pub(crate) struct Executable {
 }
 
 impl Program {
-    /// Packs the weights, and frees each source as soon as no node needs it.
     pub fn new(mut graph: Graph, isa: Isa) -> Result<Self> {
-        let weight_bytes = graph.constant_bytes();
-        let mut unpacked_reads: Vec<_> = graph.readers().iter().map(Vec::len).collect();
+        let mut packer = Packer::new(&graph, isa);
         let mut kernels = Vec::with_capacity(graph.nodes().len());
         for position in 0..graph.nodes().len() {
             let node = &graph.nodes()[position];
@@ -74,17 +73,12 @@ impl Program {
                 kernels.push(plain_kernel(isa, &node.op, floats));
                 continue;
             }
-            let weights = node.inputs[1];
-            let (kernel, packed) = product::prepare(isa, &node.op, graph.fact(weights).constant())
-                .map_err(|cause| {
-                    Error::ResourceExhausted(format!("no memory for the weights: {cause}"))
-                })?;
-            unpacked_reads[weights.index()] -= usize::from(packed);
-            if unpacked_reads[weights.index()] == 0 {
-                graph.take_constant(weights);
-            }
-            kernels.push(kernel);
+            let kernel = product::prepare(isa, node.clone(), &mut graph, &mut packer);
+            kernels.push(kernel.map_err(|cause| {
+                Error::ResourceExhausted(format!("no memory for the weights: {cause}"))
+            })?);
         }
+        let weight_bytes = graph.constant_bytes() + packer.bytes();
         Ok(Self { graph, kernels, weight_bytes })
     }
 

@@ -3,85 +3,34 @@
 use std::io;
 use std::sync::Arc;
 
-use sampan_kernels::{BatchMatMul, DepthwiseFilter, DirectFilter, Epilogue, Formula, Geometry};
-use sampan_kernels::{Isa, Map, Packed, Team, TransposedFilter, WinogradFilter, dense};
+use sampan_kernels::{BatchMatMul, Epilogue, Formula, Geometry, Isa, Map, Team, dense};
 
 use super::elementwise::{formula, strides};
 use super::primitive::{Kernel, Primitive, kernel};
-use crate::graph::{Conv, ConvTranspose, Fact, MatMul, Op, Window, infer};
+use super::weights::{Packer, Weights};
+use crate::graph::{Conv, ConvTranspose, Fact, Graph, MatMul, Node, Op, infer};
 use crate::plan::Step;
-use crate::tensor::Tensor;
 
 /// Both a convolution and a product have two operands of their own.
 const ARITY: usize = 2;
 
-/// The kernel for `op`, which may be fused, and whether it has taken over the `weights`.
+/// The kernel for a product of `float32`, which may be fused.
 pub(super) fn prepare(
     isa: Isa,
-    op: &Op,
-    weights: Option<&Tensor>,
-) -> io::Result<(Option<Kernel>, bool)> {
-    let (anchor, formula) = match op {
+    node: Node,
+    graph: &mut Graph,
+    packer: &mut Packer,
+) -> io::Result<Option<Kernel>> {
+    let (anchor, formula) = match node.op {
         Op::Fused(fused) => match formula(&fused.epilogue) {
-            Some(formula) => (fused.anchor.clone(), Some(formula)),
-            None => return Ok((None, false)),
+            Some(formula) => (fused.anchor, Some(formula)),
+            None => return Ok(None),
         },
-        _ => (op.clone(), None),
+        op => (op, None),
     };
-    let weights = pack(isa, &anchor, weights)?.map(Arc::new);
-    let packed = weights.is_some();
+    let weights = packer.pack(graph, &anchor, node.inputs[1])?;
     let product = Product { isa, anchor, formula, weights };
-    Ok((kernel(move |step| product.bind(step)), packed))
-}
-
-enum Weights {
-    Dense(Packed),
-    Direct(DirectFilter),
-    Winograd(WinogradFilter),
-    Depthwise(DepthwiseFilter),
-    Transposed(TransposedFilter),
-}
-
-fn pack(isa: Isa, op: &Op, weights: Option<&Tensor>) -> io::Result<Option<Weights>> {
-    let Some((elements @ [_, ..], shape)) =
-        weights.and_then(|w| Some((w.as_slice::<f32>()?, w.shape())))
-    else {
-        return Ok(None);
-    };
-    Ok(Some(match (op, shape) {
-        (Op::MatMul(orders), &[_, columns]) if *orders == MatMul::default() => {
-            Weights::Dense(Packed::of_matrix(isa, elements, columns)?)
-        }
-        (&Op::Conv(Conv { groups, .. }), &[outputs, 1, height, width]) if groups == outputs => {
-            Weights::Depthwise(DepthwiseFilter::new(isa, elements, [height, width])?)
-        }
-        // With fewer channels, its transforms cost more than it saves.
-        (Op::Conv(Conv { window, groups: 1 }), &[outputs @ (8..), inputs @ (8..), 3, 3])
-            if [window.stride, window.dilation] == [[1, 1]; 2] =>
-        {
-            Weights::Winograd(WinogradFilter::new(isa, elements, [outputs, inputs])?)
-        }
-        (Op::Conv(conv), &[a, b, c, d]) => {
-            Weights::Direct(DirectFilter::new(isa, elements, [a, b, c, d], conv.groups)?)
-        }
-        (Op::ConvTranspose(conv), &[a, b, c, d]) if packs_densely(conv) => {
-            let Window { stride, dilation, .. } = conv.window;
-            Weights::Transposed(TransposedFilter::new(
-                isa,
-                elements,
-                [a, b, c, d],
-                stride,
-                dilation,
-            )?)
-        }
-        _ => return Ok(None),
-    }))
-}
-
-/// A transposed filter is packed with zeros for the cells that its stride and dilation skip.
-fn packs_densely(&ConvTranspose { window, groups, .. }: &ConvTranspose) -> bool {
-    let cells = |axis| window.span(axis).next_multiple_of(window.stride[axis]);
-    groups == 1 && (0..2).all(|axis| cells(axis) <= 4 * window.size[axis])
+    Ok(kernel(move |step| product.bind(step)))
 }
 
 struct Product {

@@ -9,6 +9,9 @@ use crate::dtype::DType;
 use crate::error::{Fault, bail, ensure};
 use crate::tensor::byte_size;
 
+/// A request can name the size to resize to, and each row and column of it takes a table entry.
+const MAX_RESIZED_SIDE: usize = 1 << 20;
+
 /// What is known about the outputs of `op`, given what is known about its inputs.
 pub(crate) fn infer(op: &Op, inputs: &[&Fact]) -> Result<Vec<Fact>, Fault> {
     let outputs = match op {
@@ -141,14 +144,15 @@ fn conv_transpose(spec: &ConvTranspose, x: &Fact, filter: &Fact) -> Result<Fact,
     let mut output = resized(x, |axis, input| {
         let (stride, [before, after]) = (window.stride[axis], window.pads(axis, input));
         let full = input.saturating_sub(1).saturating_mul(stride).saturating_add(window.span(axis));
-        let least = full.saturating_sub(before + after);
-        ensure!(input > 0 && least > 0, "a size of {input} is too small for {window}");
-        let Some(size) = spec.output_size else {
-            return Ok(least.saturating_add(spec.output_padding[axis]));
+        let size = match spec.output_size {
+            Some(size) => size[axis],
+            None => full.saturating_add(spec.output_padding[axis]).saturating_sub(before + after),
         };
-        let reachable = size[axis].checked_sub(least).is_some_and(|extra| extra < stride);
-        ensure!(reachable, "a size of {input} cannot give {} with {window}", size[axis]);
-        Ok(size[axis])
+        ensure!(input > 0 && size > 0, "a size of {input} is too small for {window}");
+        let extra = size.saturating_add(before + after).checked_sub(full);
+        let reachable = spec.output_size.is_none() || extra.is_some_and(|extra| extra < stride);
+        ensure!(reachable, "a size of {input} cannot give {size} with {window}");
+        Ok(size)
     })?;
     check_channels(x, inputs)?;
     output.dims[3] = Some(group_outputs * spec.groups);
@@ -211,6 +215,8 @@ fn with_image_size(x: &Fact, size: [Dim; 2]) -> Result<Fact, Fault> {
     let mut output = resized(x, |_, input| Ok(input))?;
     let empty = x.dims[1..3].contains(&Some(0)) || size.contains(&Some(0));
     ensure!(!empty, "cannot resize an image from {} to {}", Dims(&x.dims[1..3]), Dims(&size));
+    let fits = size.iter().flatten().all(|&side| side <= MAX_RESIZED_SIDE);
+    ensure!(fits, "a size of {} is over the limit of {MAX_RESIZED_SIDE} a side", Dims(&size));
     output.dims[1..3].copy_from_slice(&size);
     Ok(output)
 }

@@ -79,6 +79,17 @@ fn folding_stops_at_its_byte_limit() {
 }
 
 #[test]
+fn a_long_product_of_constants_is_left_to_the_kernels() {
+    let square = |side| {
+        after(&[fold::run], |g| {
+            let matrix = constant(g, &[side, side], &[1.0]);
+            g.add(Op::MatMul(MatMul::default()), &[matrix, matrix]).unwrap()
+        })
+    };
+    assert_eq!([8, 512].map(|side| square(side).nodes().len()), [0, 1]);
+}
+
+#[test]
 fn a_network_stays_channels_last_between_its_ends() {
     let graph = after(&[layout::run, fold::run], |g| {
         let x = input(g, &[0, 2, 0, 0]);

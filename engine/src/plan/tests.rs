@@ -1,7 +1,7 @@
 use super::offsets::{Lifetime, assign};
 use super::{Home, Plan, sizes_depend_on_data};
 use crate::dtype::DType;
-use crate::graph::{Fact, Graph, Op, ValueId};
+use crate::graph::{Fact, Graph, Op, PoolKind, ValueId};
 
 /// Plans a graph of one input, whose dimensions are all unknown until then.
 fn plan(
@@ -64,6 +64,19 @@ fn a_size_that_overflows_is_refused() {
     };
     let refusal = plan(&[1 << 32], outer_sum).err().unwrap();
     assert_eq!(refusal, "the node: shape [4294967296, 4294967296] is too large");
+}
+
+#[test]
+fn a_resize_past_the_limit_is_refused() {
+    let mut graph = Graph::default();
+    let x = graph.input("x", Fact::of_shape(DType::F32, &[1; 4]));
+    let mut to_width =
+        |width| graph.add(Op::AdaptivePool { kind: PoolKind::Average, size: [2, width] }, &[x]);
+    to_width(1 << 20).unwrap();
+    assert_eq!(
+        to_width(1 << 31).unwrap_err().0,
+        "a size of [2, 2147483648] is over the limit of 1048576 a side"
+    );
 }
 
 #[test]

@@ -38,6 +38,11 @@ impl DepthwiseFilter {
         Ok(Self { isa, packed, channels, size })
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.packed.len()
+    }
+
     /// `others` are the epilogue's inputs after the first; it must have no residual.
     pub fn run(
         &self,

@@ -50,6 +50,11 @@ impl DirectFilter {
         Ok(Self { packed, size: [height, width], group_inputs })
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.packed.bytes()
+    }
+
     /// `others` are the epilogue's inputs after the first.
     pub fn run(
         &self,

@@ -56,6 +56,11 @@ impl TransposedFilter {
         Ok(Self { patches, reach, channels })
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.patches.bytes()
+    }
+
     /// `geometry`'s padding is cut from the output. `others` are the epilogue's inputs after the
     /// first; it must have no residual.
     pub fn run(

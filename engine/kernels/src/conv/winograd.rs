@@ -78,6 +78,11 @@ impl WinogradFilter {
         Ok(Self { packed, span })
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.packed.bytes()
+    }
+
     /// `others` are the epilogue's inputs after the first.
     pub fn run(
         &self,

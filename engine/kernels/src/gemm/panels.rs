@@ -138,6 +138,11 @@ impl Packed {
         Ok(Self { layout, count, buffer })
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.buffer.len()
+    }
+
     pub(crate) fn matrix(&self, index: usize) -> Panels<'_> {
         Panels {
             layout: self.layout,
