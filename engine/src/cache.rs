@@ -5,8 +5,6 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use lru::LruCache;
 
-use crate::error::Fault;
-
 /// How full a cache is, and how it has fared.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -59,7 +57,8 @@ struct Contents<T> {
     stats: CacheStats,
 }
 
-type Build<T> = OnceLock<Result<(Arc<T>, Weight), Fault>>;
+/// `None` once it has failed.
+type Build<T> = OnceLock<Option<Arc<T>>>;
 
 struct Entry<T> {
     value: Arc<T>,
@@ -111,11 +110,11 @@ impl<T> Cache<T> {
 impl<T> Shelf<T> {
     /// Builds outside the lock, and once for all who miss the same key meanwhile. A failure is
     /// not kept, and neither is an entry that alone is over the byte limit.
-    pub fn get_or_build(
+    pub fn get_or_build<E>(
         &self,
         key: &[usize],
-        build: impl FnOnce() -> Result<(T, Weight), Fault>,
-    ) -> Result<Arc<T>, Fault> {
+        build: impl Fn() -> Result<(T, Weight), E>,
+    ) -> Result<Arc<T>, E> {
         let pending = {
             let mut state = self.cache.lock();
             let (now, shelf) = (state.tick(), state.shelf(self.id));
@@ -126,22 +125,22 @@ impl<T> Shelf<T> {
             }
             shelf.building.entry(key.to_vec()).or_default().clone()
         };
-        let mut built_here = false;
-        let outcome = pending.get_or_init(|| {
-            built_here = true;
-            build().map(|(value, weight)| (Arc::new(value), weight))
+        let mut own = None;
+        let shared = pending.get_or_init(|| {
+            let built = own.insert(build().map(|(value, weight)| (Arc::new(value), weight)));
+            built.as_ref().ok().map(|(value, _)| value.clone())
         });
+        let Some(own) = own else {
+            // Another thread's failure stays with it, so this one finds the reason for itself.
+            let Some(value) = shared else { return build().map(|(value, _)| Arc::new(value)) };
+            self.cache.lock().shelf(self.id).stats.hits += 1;
+            return Ok(value.clone());
+        };
 
         let mut state = self.cache.lock();
         let (last_use, shelf) = (state.tick(), state.shelf(self.id));
-        if built_here {
-            shelf.building.remove(key);
-        }
-        let (value, mut weight) = outcome.clone()?;
-        if !built_here {
-            shelf.stats.hits += 1;
-            return Ok(value);
-        }
+        shelf.building.remove(key);
+        let (value, mut weight) = own?;
         shelf.stats.misses += 1;
         weight.bytes += size_of::<(Key, Entry<T>, T)>() + size_of_val(key);
         if weight.bytes <= self.cache.byte_limit {
@@ -210,6 +209,7 @@ impl<T> Contents<T> {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
     use std::sync::Barrier;
     use std::sync::atomic::{AtomicUsize, Ordering};
     use std::thread;
@@ -220,13 +220,13 @@ mod tests {
 
     /// Returns whether `key` had to be built.
     fn touch(shelf: &Shelf<usize>, key: usize, bytes: usize) -> bool {
-        let mut built = false;
+        let built = Cell::new(false);
         let build = || {
-            built = true;
-            Ok((key, Weight { primitives: 3, bytes }))
+            built.set(true);
+            Ok::<_, ()>((key, Weight { primitives: 3, bytes }))
         };
         assert_eq!(*shelf.get_or_build(&[key], build).unwrap(), key);
-        built
+        built.get()
     }
 
     #[test]
@@ -251,7 +251,7 @@ mod tests {
     #[test]
     fn a_failure_is_not_kept() {
         let shelf = Cache::new(MIB).shelf(2);
-        assert!(shelf.get_or_build(&[1], || Err(Fault("no".into()))).is_err());
+        assert!(shelf.get_or_build(&[1], || Err(())).is_err());
         assert_eq!(shelf.stats(), CacheStats::default());
         assert!(touch(&shelf, 1, 10));
     }
@@ -266,7 +266,7 @@ mod tests {
             while Arc::strong_count(&shelf.cache.lock().shelf(shelf.id).building[&vec![5]]) < 9 {
                 thread::yield_now();
             }
-            Ok((5, Weight { primitives: 1, bytes: 1 }))
+            Ok::<_, ()>((5, Weight { primitives: 1, bytes: 1 }))
         };
         thread::scope(|scope| {
             for _ in 0..8 {

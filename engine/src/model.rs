@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::backend::{Executable, Program};
 use crate::cache::{CacheStats, Shelf};
 use crate::cpu::{Cpu, Weights};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::graph::Fact;
 use crate::options::Device;
 use crate::plan;
@@ -118,19 +118,19 @@ impl Model {
     fn executable_for(&self, inputs: &[Tensor]) -> Result<Arc<Executable>> {
         let graph = self.program.graph();
         let shapes: Vec<_> = inputs.iter().flat_map(Tensor::shape).copied().collect();
-        let mut over_limit = None;
         let build = || {
             let given = graph.inputs().iter().map(|port| port.value).zip(inputs);
             let given =
                 given.map(|(value, x)| (value, Fact::of_shape(graph.fact(value).dtype, x.shape())));
-            let plan = self.program.plan(0, given.collect())?;
+            let plan = self
+                .program
+                .plan(0, given.collect())
+                .map_err(|fault| self.refusal(inputs, &fault.0))?;
             // Before binding, as the tables of primitives grow with the tensors.
-            let fits = self.program.host_peak(&plan).and_then(|peak| self.cpu.arenas.check(peak));
-            fits.map_err(|refusal| Fault(over_limit.insert(refusal).to_string()))?;
+            self.cpu.arenas.check(self.program.host_peak(&plan)?)?;
             Ok(self.program.bind(plan))
         };
-        let outcome = self.plans.get_or_build(&shapes, build);
-        outcome.map_err(|fault| over_limit.unwrap_or_else(|| self.refusal(inputs, &fault.0)))
+        self.plans.get_or_build(&shapes, build)
     }
 
     fn refusal(&self, inputs: &[Tensor], cause: &str) -> Error {

@@ -230,5 +230,6 @@ fn a_transposed_convolution_of_which_only_the_output_padding_is_left() {
     };
     let conv = ConvTranspose { window, groups: 1, output_padding: [1, 1], output_size: None };
     let y = case.graph.add(Op::ConvTranspose(conv), &[x, filter]).unwrap();
-    assert_eq!(case.check(&[y])[0].shape(), [1, 1, 1, 3]);
+    assert_eq!(case.shape_of(y), [1, 1, 1, 3]);
+    case.check(&[y]);
 }
