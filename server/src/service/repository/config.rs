@@ -15,6 +15,8 @@ use serde::{Deserialize, Deserializer};
 
 use crate::text;
 
+pub const FILE_NAME: &str = "config.toml";
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ModelConfig {
@@ -83,7 +85,7 @@ impl Versions {
 impl ModelConfig {
     /// `None` if the folder has no such file.
     pub fn read(folder: &Path) -> Result<Option<Self>> {
-        let path = folder.join("config.toml");
+        let path = folder.join(FILE_NAME);
         let text = match text::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             text => text.with_context(|| format!("cannot read {}", path.display()))?,

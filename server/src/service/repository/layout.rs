@@ -1,10 +1,9 @@
-//! Which models a path holds, what they are called, and whether their files have changed.
+//! Which models a path holds, and what they are called.
 
 use std::cmp::Reverse;
-use std::fs::{self, Metadata};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::MetadataExt;
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use sampan_engine::is_model;
@@ -21,31 +20,30 @@ pub struct Candidate {
     pub versions: Vec<(u64, PathBuf)>,
 }
 
-/// Changes whenever a file is written, added, removed or replaced.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp(u64);
-
-impl Candidate {
-    pub fn stamp(&self) -> Stamp {
-        stamp(self.versions.iter().map(|(_, path)| folder_of(path)).chain([&*self.folder]))
-    }
-
-    /// Of the version at `path`, and of the files that all versions share.
-    pub fn stamp_of(&self, path: &Path) -> Stamp {
-        stamp([folder_of(path), &self.folder])
-    }
+/// A program file, a model's folder, one model's folder of versions, or a folder of `NAME/` and
+/// `NAME/VERSION/` models.
+pub struct Root {
+    pub path: PathBuf,
+    /// Settled by the first contents, so that a stray folder cannot turn versions into models.
+    is_one_model: OnceLock<bool>,
 }
 
-/// `path` is a program file, a model's folder, one model's folder of versions, or a folder of
-/// `NAME/` and `NAME/VERSION/` models.
-pub fn discover(path: &Path) -> Result<Vec<Candidate>> {
-    if !is_model(path) {
-        let folders = subfolders(path)?;
-        if folders.is_empty() || !folders.iter().all(|folder| version_of(folder).is_some()) {
-            return Ok(folders.iter().map(|folder| candidate(folder)).collect());
-        }
+impl Root {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, is_one_model: OnceLock::new() }
     }
-    Ok(vec![candidate(path)])
+
+    pub fn discover(&self) -> Result<Vec<Candidate>> {
+        if is_model(&self.path) && *self.is_one_model.get_or_init(|| true) {
+            return Ok(vec![candidate(&self.path)]);
+        }
+        let folders = subfolders(&self.path)?;
+        let all_numbered = || folders.iter().all(|folder| version_of(folder).is_some());
+        if !folders.is_empty() && *self.is_one_model.get_or_init(all_numbered) {
+            return Ok(vec![candidate(&self.path)]);
+        }
+        Ok(folders.iter().map(|folder| candidate(folder)).collect())
+    }
 }
 
 /// Whatever has no versions is taken for a model, so that loading it says what is wrong with it.
@@ -61,27 +59,12 @@ fn candidate(path: &Path) -> Candidate {
     Candidate { name: name_of(path), folder: folder_of(path).to_owned(), versions }
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     match path.parent().filter(|_| path.is_file()) {
         Some(parent) if parent == "" => Path::new("."),
         Some(parent) => parent,
         None => path,
     }
-}
-
-fn stamp<'a>(folders: impl IntoIterator<Item = &'a Path>) -> Stamp {
-    let mut hasher = DefaultHasher::new();
-    for folder in folders {
-        folder.hash(&mut hasher);
-        // What cannot be read counts as missing, and loading says why.
-        for path in entries(folder).unwrap_or_default() {
-            if let Some(file) = fs::metadata(&path).ok().filter(Metadata::is_file) {
-                // Unlike the time of modification, these cannot be copied with a file.
-                (path, file.len(), file.ino(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
-            }
-        }
-    }
-    Stamp(hasher.finish())
 }
 
 fn name_of(path: &Path) -> String {
@@ -101,11 +84,27 @@ fn subfolders(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// In order of name, without the hidden ones.
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
     let visible = entries.iter().filter(|e| !e.file_name().as_encoded_bytes().starts_with(b"."));
     let mut paths = Vec::from_iter(visible.map(|e| e.path()));
     paths.sort();
     Ok(paths)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stray_folder_does_not_turn_versions_into_models() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Root::new(folder.path().join("ocr"));
+        for added in ["1", "2.tmp"] {
+            fs::create_dir_all(root.path.join(added)).unwrap();
+            let names = root.discover().unwrap().into_iter().map(|model| model.name);
+            assert_eq!(Vec::from_iter(names), ["ocr"]);
+        }
+    }
 }

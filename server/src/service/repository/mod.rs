@@ -6,6 +6,7 @@
 mod config;
 mod layout;
 mod prepare;
+mod stamp;
 mod update;
 
 use std::collections::BTreeMap;
@@ -14,8 +15,9 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use sampan_engine::Engine;
 
-use self::layout::Stamp;
+use self::layout::Root;
 pub use self::prepare::Defaults;
+use self::stamp::Stamp;
 use super::{Error, ErrorKind, Result, ServedModel};
 
 /// What changes the models that are served, after the start.
@@ -59,7 +61,7 @@ pub struct Listing {
 pub struct Repository {
     engine: Engine,
     /// With none, the demo is served.
-    root: Option<PathBuf>,
+    root: Option<Root>,
     control: Control,
     defaults: Defaults,
     models: RwLock<BTreeMap<String, Slots>>,
@@ -106,7 +108,7 @@ impl Repository {
         control: Control,
         defaults: Defaults,
     ) -> Self {
-        Self { engine, root, control, defaults, models: RwLock::default() }
+        Self { engine, root: root.map(Root::new), control, defaults, models: RwLock::default() }
     }
 
     /// An empty `version` means the highest that is served.

@@ -11,8 +11,9 @@ use anyhow::{anyhow, bail, ensure};
 use tracing::{error, info};
 
 use super::config::{ModelConfig, Versions};
-use super::layout::{self, Candidate, ONLY_VERSION, Stamp};
+use super::layout::{Candidate, ONLY_VERSION, Root};
 use super::prepare::prepare;
+use super::stamp::Stamp;
 use super::{Control, Listing, Repository, Slot, Slots, State};
 use crate::service::{Error, ErrorKind, Result, ServedModel, refuse};
 
@@ -25,7 +26,7 @@ impl Repository {
     /// Loads what it can. With no model and no way to get one later, that is an error.
     pub fn start(&self) -> anyhow::Result<Stamps> {
         let Some(root) = &self.root else { return self.load_demo().map(|()| Stamps::new()) };
-        let candidates = layout::discover(root)?;
+        let candidates = root.discover()?;
         let stamps = stamps_of(&candidates);
         for Candidate { name, versions, .. } in &candidates {
             self.write().insert(name.clone(), [(versions[0].0, Slot::Loading)].into());
@@ -35,7 +36,7 @@ impl Repository {
             let expected =
                 "expected a Paddle model, or NAME/ or NAME/VERSION/ folders that hold one";
             let cause = problems.first().map_or(expected, String::as_str);
-            bail!("nothing in {} can be served: {cause}", root.display());
+            bail!("nothing in {} can be served: {cause}", root.path.display());
         }
         Ok(stamps)
     }
@@ -111,7 +112,7 @@ impl Repository {
     }
 
     fn discover(&self) -> anyhow::Result<Vec<Candidate>> {
-        self.root.as_deref().map_or(Ok(Vec::new()), layout::discover)
+        self.root.as_ref().map_or(Ok(Vec::new()), Root::discover)
     }
 
     /// The digit classifier that is part of the binary.

@@ -1,0 +1,95 @@
+//! Whether a model's files have changed. Others beside them, such as a log, do not count.
+
+use std::fs::{self, File, Metadata};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::config::{self, ModelConfig};
+use super::layout::{Candidate, entries, folder_of};
+
+/// Changes whenever one of a model's files is written, added, removed or replaced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp(u64);
+
+impl Candidate {
+    pub fn stamp(&self) -> Stamp {
+        stamp(self.versions.iter().map(|(_, path)| &**path).chain([&*self.folder]))
+    }
+
+    /// Of the version at `path`, and of the files that all versions share.
+    pub fn stamp_of(&self, path: &Path) -> Stamp {
+        stamp([path, &self.folder])
+    }
+}
+
+/// Each of `places` is a folder or a program file.
+fn stamp<'a>(places: impl IntoIterator<Item = &'a Path>) -> Stamp {
+    let mut hasher = DefaultHasher::new();
+    for place in places {
+        let folder = folder_of(place);
+        folder.hash(&mut hasher);
+        let mut named = configured_files(folder);
+        named.extend(place.file_name().filter(|_| place != folder).map(|name| folder.join(name)));
+        // What cannot be read counts as missing, and loading says why.
+        for path in entries(folder).unwrap_or_default() {
+            if let Some(file) = fs::metadata(&path).ok().filter(Metadata::is_file)
+                && (named.contains(&path) || is_exported(&path))
+            {
+                // Unlike the time of modification, these cannot be copied with a file.
+                (path, file.len(), file.ino(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
+            }
+        }
+    }
+    Stamp(hasher.finish())
+}
+
+/// The folder's `config.toml`, and the labels that it names.
+fn configured_files(folder: &Path) -> Vec<PathBuf> {
+    let path = folder.join(config::FILE_NAME);
+    // Opening a pipe would block.
+    let config = path.is_file().then(|| ModelConfig::read(folder).ok().flatten()).flatten();
+    let labels = config.into_iter().flat_map(|config| config.labels.into_values());
+    labels.map(|file| folder.join(file)).chain([path]).collect()
+}
+
+fn is_exported(path: &Path) -> bool {
+    let has_extension = |wanted: &str| path.extension().is_some_and(|own| own == wanted);
+    let usual_names = ["__model__", "model", "__params__", "params"];
+    if has_extension("pdmodel")
+        || has_extension("pdiparams")
+        || usual_names.iter().any(|name| path.ends_with(name))
+    {
+        return true;
+    }
+    // A variable's own file can have any name, and JSON can be a log, so their first bytes decide.
+    let mut head = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(512).read_to_end(&mut head));
+    head.starts_with(&[0; 4])
+        || has_extension("json") && String::from_utf8_lossy(&head).contains("\"base_code\"")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_files_of_a_model_count() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, contents, counts) in [
+            ("serve.log", "INFO listening", false),
+            ("log.json", r#"{"level": "INFO"}"#, false),
+            ("inference.json", r#"{"base_code": {}}"#, true),
+            ("inference.pdiparams", "", true),
+            ("__model__", "", true),
+            ("conv1.w_0", "\0\0\0\0", true),
+            ("config.toml", "labels = { scores = 'names.txt' }", true),
+            ("names.txt", "cat", true),
+        ] {
+            let before = stamp([folder.path()]);
+            fs::write(folder.path().join(name), contents).unwrap();
+            assert_eq!(stamp([folder.path()]) != before, counts, "{name}");
+        }
+    }
+}
