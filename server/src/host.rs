@@ -1,15 +1,34 @@
 //! What the server asks of the operating system and of the allocator.
 
-use std::io;
+use std::path::Path;
+use std::{fs, io};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
-/// The container's limit if there is one, and otherwise the machine's memory.
+/// The limit of a container or a service if there is one, and otherwise the machine's memory.
 pub fn total_memory() -> u64 {
     let mut system = System::new();
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limit = cgroup_limit(&groups, Path::new("/sys/fs/cgroup"));
+    system.total_memory().min(limit.unwrap_or(u64::MAX))
+}
+
+/// The lowest limit on the process's own groups and those above them. sysinfo reads only the root's.
+fn cgroup_limit(groups: &str, mount: &Path) -> Option<u64> {
+    let lowest = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let (root, file) = match controllers {
+            "" => (mount.to_owned(), "memory.max"),
+            "memory" => (mount.join("memory"), "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let read = |group: &Path| fs::read_to_string(root.join(group).join(file)).ok();
+        let groups = Path::new(group.trim_start_matches('/')).ancestors();
+        groups.filter_map(|group| read(group)?.trim().parse::<u64>().ok()).min()
+    };
+    groups.lines().filter_map(lowest).min()
 }
 
 pub fn resident_memory() -> Option<u64> {
@@ -51,5 +70,30 @@ impl Drop for TrimHeap {
         unsafe {
             libc::malloc_trim(0);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lowest_limit_above_the_process_counts() {
+        let mount = tempfile::tempdir().unwrap();
+        for (file, limit) in [
+            ("slice/memory.max", "200\n"),
+            ("slice/free/memory.max", "max\n"),
+            ("slice/tight/memory.max", "100\n"),
+            ("memory/memory.limit_in_bytes", "300\n"),
+        ] {
+            let path = mount.path().join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, limit).unwrap();
+        }
+        let limit = |groups| cgroup_limit(groups, mount.path());
+        assert_eq!(limit("0::/slice/free"), Some(200));
+        assert_eq!(limit("0::/slice/tight"), Some(100));
+        assert_eq!(limit("5:cpu:/slice\n4:memory:/docker/1\n0::/"), Some(300));
+        assert_eq!(limit("0::/"), None);
     }
 }
