@@ -3,28 +3,39 @@
 //! Closing those that have had none for a while is one rule for a client that says nothing, one
 //! that never ends its headers, and one that does not read its reply.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-/// When a connection's last request ended. Each request in progress shares it.
-pub struct Activity(Arc<Mutex<Instant>>);
+pub struct Activity {
+    /// When the connection's last request ended. Each request in progress shares it.
+    last_end: Arc<Mutex<Instant>>,
+    has_begun: AtomicBool,
+}
 
 /// A request in progress.
 pub struct Busy(Arc<Mutex<Instant>>);
 
 impl Activity {
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(Instant::now())))
+        Self { last_end: Arc::new(Mutex::new(Instant::now())), has_begun: AtomicBool::new(false) }
     }
 
     pub fn begin(&self) -> Busy {
-        Busy(self.0.clone())
+        self.has_begun.store(true, Relaxed);
+        Busy(self.last_end.clone())
+    }
+
+    /// Whether there has ever been a request.
+    pub fn has_begun(&self) -> bool {
+        self.has_begun.load(Relaxed)
     }
 
     pub async fn idle_for(&self, time: Duration) {
         loop {
-            let idle = match Arc::strong_count(&self.0) {
-                1 => self.0.lock().unwrap_or_else(PoisonError::into_inner).elapsed(),
+            let idle = match Arc::strong_count(&self.last_end) {
+                1 => self.last_end.lock().unwrap_or_else(PoisonError::into_inner).elapsed(),
                 _ => Duration::ZERO,
             };
             if idle >= time {

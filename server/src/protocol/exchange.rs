@@ -13,7 +13,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::time::{Sleep, sleep_until, timeout};
 
 use super::Busy;
-use crate::service::{Charge, Error, ErrorKind, Protocol, Refusal, Result, Service};
+use crate::service::{Charge, Error, ErrorKind, Limits, Protocol, Refusal, Result, Service};
 
 /// The bytes that gRPC puts before each message.
 const GRPC_PREFIX: usize = 5;
@@ -56,7 +56,20 @@ impl Exchange {
         self.message().refusal.get_or_insert_with(|| (count(), error).1).clone()
     }
 
-    pub fn refuse_size(&self) -> Error {
+    /// For a message that is over the lower of the two limits that tonic is given.
+    pub fn refuse_grpc_size(&self) -> Error {
+        let Limits { max_body_size, memory, .. } = self.service.limits;
+        if max_body_size <= memory.bodies {
+            return self.refuse_size();
+        }
+        let share = memory.bodies;
+        let message = format!(
+            "the request is over the {share} bytes that messages get, a quarter of --memory-limit"
+        );
+        self.refuse(Refusal::Memory, Error::new(ErrorKind::TooLarge, message))
+    }
+
+    fn refuse_size(&self) -> Error {
         self.refuse(Refusal::BodySize, over_size_limit(self.service.limits.max_body_size))
     }
 

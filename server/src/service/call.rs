@@ -82,5 +82,10 @@ pub trait Call: Send + 'static {
     fn decode(self, inputs: &[TensorSpec], charge: &mut Charge)
     -> Result<(Request, Self::Context)>;
 
-    fn encode(context: Self::Context, response: Response) -> Result<Self::Reply>;
+    /// `charge` covers the outputs, and must grow with a reply that is written out beside them.
+    fn encode(
+        context: Self::Context,
+        response: Response,
+        charge: &mut Charge,
+    ) -> Result<Self::Reply>;
 }

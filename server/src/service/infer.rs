@@ -8,6 +8,7 @@ use tokio::time::timeout_at;
 use tracing::Level;
 
 use super::metrics::Outcome;
+use super::scheduler::Wait;
 use super::{
     Call, Charge, Envelope, Error, ErrorKind, Response, Result, ServedModel, Service, Stages,
 };
@@ -29,6 +30,8 @@ struct Record<'a> {
     rows: usize,
     shapes: Vec<Vec<usize>>,
     stages: Stages,
+    wait: Option<Wait>,
+    has_run: bool,
     outcome: Option<Result<()>>,
 }
 
@@ -74,10 +77,12 @@ impl Service {
 
         let own_deadline = request.timeout.and_then(|timeout| record.start.checked_add(timeout));
         let deadline = own_deadline.map_or(deadline, |own| own.min(deadline));
+        record.wait = Some(place.begin_wait());
         let run = self.scheduler.submit(served.clone(), place, inputs, deadline);
         let finished = before(deadline, run).await?;
         let Stages { queue, planning, compute, .. } = &mut record.stages;
         (*queue, *planning, *compute) = (finished.queue, finished.planning, finished.compute);
+        record.has_run = true;
         charge.set(bytes_of(&finished.outputs));
 
         let (tensors, model, start) = (finished.outputs, served.clone(), Instant::now());
@@ -86,7 +91,7 @@ impl Service {
             let outputs = selection.into_iter().map(|selected| model.present(selected, &tensors));
             let outputs = outputs.collect::<Result<_>>()?;
             let (id, model_name, model_version) = (request.id, &*model.name, &*model.version);
-            C::encode(context, Response { id, model_name, model_version, outputs })
+            C::encode(context, Response { id, model_name, model_version, outputs }, &mut charge)
         };
         let reply = self.offload(heavy, deadline, encode).await?;
         record.stages.encoding = start.elapsed();
@@ -123,15 +128,17 @@ fn bytes_of(tensors: &[Tensor]) -> usize {
 
 impl<'a> Record<'a> {
     fn new(envelope: &'a Envelope, served: &'a ServedModel, slow: Duration) -> Self {
-        let (id, rows, shapes, stages, outcome) = Default::default();
-        Self { envelope, served, slow, start: Instant::now(), id, rows, shapes, stages, outcome }
+        let (id, rows, shapes, stages, wait, has_run, outcome) = Default::default();
+        let start = Instant::now();
+        Self { envelope, served, slow, start, id, rows, shapes, stages, wait, has_run, outcome }
     }
 
     fn log(&self, outcome: Outcome, total: Duration) {
         let error = self.outcome.as_ref().and_then(|outcome| outcome.as_ref().err());
         let ms = |time: Duration| time.as_micros() as f64 / 1000.0;
         // What a run spent is only known if it finished.
-        let stage = |time: Duration| (outcome == Outcome::Success).then(|| ms(time));
+        let stage = |time: Duration| self.has_run.then(|| ms(time));
+        let waited = || self.wait.as_ref().map(|wait| ms(wait.length()));
         let shapes = || {
             let inputs = self.served.inputs.iter().zip(&self.shapes);
             let each = inputs.map(|(spec, shape)| format!("{}: {shape:?}", spec.name));
@@ -151,7 +158,7 @@ impl<'a> Record<'a> {
                     error = error.map(|error| error.message.as_str()),
                     shapes = shapes(),
                     total_ms = ms(total),
-                    queue_ms = stage(self.stages.queue),
+                    queue_ms = stage(self.stages.queue).or_else(waited),
                     planning_ms = stage(self.stages.planning),
                     compute_ms = stage(self.stages.compute),
                     $message

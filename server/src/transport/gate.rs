@@ -38,7 +38,7 @@ impl Port {
             None => {
                 let Ok(response) = self.router.clone().oneshot(request).await;
                 if response.extensions().get().is_some_and(grpc::is_over_size_limit) {
-                    exchange.refuse_size();
+                    exchange.refuse_grpc_size();
                 }
                 exchange.refusal().map_or(response, |error| self.refusal(error))
             }

@@ -104,7 +104,10 @@ impl Port {
         let patience = if is_spare { SPARE_LIFETIME } else { self.service.limits.client_timeout };
         stream.set_nodelay(true)?;
         let stream = match &self.tls {
-            Some(tls) => Either::Left(Box::new(timeout(patience, tls.accept(stream)).await??)),
+            Some(tls) => tokio::select! {
+                stream = timeout(patience, tls.accept(stream)) => Either::Left(Box::new(stream??)),
+                () = self.last_call() => return Ok(()),
+            },
             None => Either::Right(stream),
         };
         self.serve_requests(stream, is_spare, patience).await
@@ -130,21 +133,30 @@ impl Port {
         };
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), handler));
 
-        let last_call = async {
-            self.stop.cancelled().await;
-            sleep(LAST_CALL).await;
-        };
         tokio::select! {
             outcome = connection.as_mut() => return outcome,
-            () = last_call => {}
+            () = self.last_call() => {}
             () = sleep(SPARE_LIFETIME), if is_spare => {}
             () = activity.idle_for(patience) => {}
         }
         // What is under way may finish, unless it is the client that keeps it from finishing.
         connection.as_mut().graceful_shutdown();
+        // HTTP/2 would wait for a silent client's greeting, or for its answer to the farewell.
+        let unused = async {
+            sleep(LAST_CALL).await;
+            if activity.has_begun() {
+                std::future::pending().await
+            }
+        };
         tokio::select! {
             outcome = connection => outcome,
             () = activity.idle_for(patience + LAST_CALL) => Ok(()),
+            () = unused => Ok(()),
         }
+    }
+
+    async fn last_call(&self) {
+        self.stop.cancelled().await;
+        sleep(LAST_CALL).await;
     }
 }

@@ -1,4 +1,4 @@
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -121,6 +121,27 @@ fn a_slow_request_is_logged_with_its_ids_shapes_and_times() {
         ["queue_ms", "planning_ms", "compute_ms"].iter().all(|key| line[key].is_f64()),
         "{line}"
     );
+}
+
+#[test]
+fn a_request_that_times_out_is_logged_with_its_wait() {
+    let flags = ["--request-timeout", "300ms", "--slow-request", "0s", "--log-format", "json"];
+    let server = holding_requests(2, &flags);
+    server.post(DEMO_INFER, &demo_request()).error(504);
+    let line: Value = serde_json::from_str(&server.log_until(&["slow request"])).unwrap();
+    assert!(line["queue_ms"].is_f64() && line["compute_ms"].is_null(), "{line}");
+}
+
+#[test]
+fn a_silent_connection_does_not_hold_up_the_stop() {
+    let server = Server::start(&["--shutdown-timeout", "10s"]);
+    let mut silent = TcpStream::connect(&server.grpc).unwrap();
+    // The server's greeting shows that it has accepted the connection.
+    silent.read_exact(&mut [0]).unwrap();
+    server.signal(Signal::TERM);
+    server.log_until(&["stopping"]);
+    let (status, log) = server.wait();
+    assert_eq!((status.code(), log.as_str()), (Some(0), ""));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::thread;
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -132,4 +133,52 @@ fn bodies_have_a_share_of_memory_that_nobody_waits_for() {
     holder.0.write_all(&[b' '; 100_000]).unwrap();
     assert_mentions(&holder.reply(), &["HTTP/1.1 200"]);
     post(500_000).json();
+}
+
+#[tokio::test]
+async fn a_grpc_message_must_fit_the_share_unpacked_and_decoded() {
+    let server = Server::start(&["--memory-limit", "4MiB"]);
+    let mut client = server.grpc_client().await.send_compressed(CompressionEncoding::Gzip);
+    let packed = grpc_request(|r| r.id = "x".repeat(2 << 20));
+    let typed = grpc_request(|r| {
+        r.inputs[0].contents.get_or_insert_default().int64_contents = vec![1; 200_000];
+    });
+    for (request, expected) in [(packed, "over the 1048576"), (typed, "needs 1600000")] {
+        let status = client.model_infer(request).await.unwrap_err();
+        assert_eq!(status.code(), Code::ResourceExhausted, "{status}");
+        assert_mentions(status.message(), &[expected, "--memory-limit"]);
+    }
+}
+
+#[test]
+fn a_json_reply_must_fit_the_share() {
+    let server = Server::of(PROTOCOL_MODELS, &["--memory-limit", "4MiB"]);
+    let tensor = le_bytes(&vec![-0.123_456_7; 100_000]);
+    let post = |binary: bool| {
+        let size = json!({"binary_data_size": tensor.len()});
+        let x = json!({"name": "x", "datatype": "FP32", "shape": [25_000, 4], "parameters": size});
+        let request = json!({"inputs": [x], "parameters": {"binary_data_output": binary}});
+        server.post_binary("/v2/models/affine/infer", &request, &tensor)
+    };
+    assert_mentions(&post(false).error(413), &["--memory-limit", "binary outputs"]);
+    assert_eq!(post(true).status, 200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn streams_that_are_not_read_hold_up_nobody_else() {
+    let flags = ["--threads", "1", "--client-timeout", "1h", "--request-timeout", "20s"];
+    let server = Server::of(PROTOCOL_MODELS, &flags);
+    let request = grpc_request(|r| {
+        (r.model_name, r.inputs[0].name) = ("affine".into(), "x".into());
+        r.inputs[0].shape = vec![20_000, 4];
+        r.raw_input_contents = vec![vec![0; 320_000].into()];
+    });
+    let mut unread = Vec::new();
+    for _ in 0..4 {
+        let mut client = server.grpc_client().await;
+        let requests = futures_util::stream::iter(vec![request.clone(); 60]);
+        unread.push(client.model_stream_infer(requests).await.unwrap());
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        server.grpc_client().await.model_infer(request.clone()).await.unwrap();
+    }
 }

@@ -56,7 +56,7 @@ impl Call for ModelInferRequest {
     }
 
     /// Always with raw contents: they need no conversion, and tritonclient reads nothing else.
-    fn encode((): (), response: Response) -> Result<ModelInferResponse> {
+    fn encode((): (), response: Response, _: &mut Charge) -> Result<ModelInferResponse> {
         let mut reply = ModelInferResponse {
             model_name: response.model_name.into(),
             model_version: response.model_version.into(),
@@ -78,6 +78,21 @@ impl Call for ModelInferRequest {
 
 fn raw_bytes(request: &ModelInferRequest) -> usize {
     request.raw_input_contents.iter().map(|bytes| bytes.len()).sum()
+}
+
+/// The memory that the typed contents take, once decoded.
+pub fn typed_bytes(request: &ModelInferRequest) -> usize {
+    let bytes = |contents: &InferTensorContents| {
+        size_of_val(&*contents.bool_contents)
+            + size_of_val(&*contents.int_contents)
+            + size_of_val(&*contents.int64_contents)
+            + size_of_val(&*contents.uint_contents)
+            + size_of_val(&*contents.uint64_contents)
+            + size_of_val(&*contents.fp32_contents)
+            + size_of_val(&*contents.fp64_contents)
+            + size_of_val(&*contents.bytes_contents)
+    };
+    request.inputs.iter().filter_map(|input| input.contents.as_ref()).map(bytes).sum()
 }
 
 /// A parameter that is a whole number, and 0 when it is left out.

@@ -34,12 +34,13 @@ pub const PROBES: [&str; 4] = [
 
 /// Streams end when `stop` is cancelled, as they would otherwise hold up the shutdown.
 pub fn router(service: &Arc<Service>, stop: &CancellationToken) -> anyhow::Result<Router> {
+    let limits = &service.limits;
     // Replies are not compressed: clients offer to unpack them whether they want that or not.
     let inference = Inference { service: service.clone(), stop: stop.clone() };
     let inference = GrpcInferenceServiceServer::new(inference)
         .accept_compressed(CompressionEncoding::Gzip)
         .accept_compressed(CompressionEncoding::Deflate)
-        .max_decoding_message_size(service.limits.max_body_size);
+        .max_decoding_message_size(limits.max_body_size.min(limits.memory.bodies));
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
@@ -168,8 +169,9 @@ async fn infer(
     let Exchange { service, protocol, id, .. } = exchange;
     let envelope = Envelope { model, version, protocol: *protocol, request_id: id, deadline };
     let receive = async {
-        // It was charged as it came, which may have been compressed.
-        charge.grow(call.encoded_len().saturating_sub(charge.bytes()))?;
+        // It was charged as it came, which may have been compressed, or a byte for each integer.
+        let decoded = call.encoded_len().max(infer::typed_bytes(&call));
+        charge.grow(decoded.saturating_sub(charge.bytes()))?;
         Ok((call, charge))
     };
     service.infer(envelope, receive).await

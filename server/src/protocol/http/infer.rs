@@ -12,8 +12,9 @@ use serde_json::value::RawValue;
 
 use super::body::{self, Coding, LIGHT_JSON, Received};
 use super::data::{self, Data};
+use super::text;
 use crate::protocol::{LIGHT_BINARY, parse_datatype, parse_shape, refuse_unsupported};
-use crate::service::{self, Call, Charge, Error, Request, Response, Result, Wanted, refuse};
+use crate::service::{self, Call, Charge, Request, Response, Result, Wanted, refuse};
 
 /// The length of the JSON, in a body that has binary tensors after it.
 const JSON_LENGTH: HeaderName = HeaderName::from_static("inference-header-content-length");
@@ -149,7 +150,7 @@ impl Call for InferCall {
         Ok((request, form))
     }
 
-    fn encode(form: ReplyForm, response: Response) -> Result<HttpResponse> {
+    fn encode(form: ReplyForm, response: Response, charge: &mut Charge) -> Result<HttpResponse> {
         let (mut outputs, mut binary) = (Vec::new(), Vec::<Bytes>::new());
         for (index, (name, output)) in response.outputs.iter().enumerate() {
             let contents = match output {
@@ -165,7 +166,7 @@ impl Call for InferCall {
         }
         let Response { model_name, model_version, ref id, .. } = response;
         let document = InferResponse { model_name, model_version, id: id.as_deref(), outputs };
-        let json = serde_json::to_vec(&document).map_err(Error::internal)?;
+        let json = text::write(&document, charge)?;
 
         let json_length = (!binary.is_empty()).then_some(json.len());
         binary.insert(0, json.into());
@@ -280,7 +281,8 @@ mod tests {
         let outputs = vec![("a", tensor.clone()), ("b", tensor)];
         let response = Response { id: request.id, model_name: "m", model_version: "1", outputs };
 
-        let (head, body) = InferCall::encode(form, response).unwrap().into_parts();
+        let charge = &mut Bodies::new(0).open();
+        let (head, body) = InferCall::encode(form, response, charge).unwrap().into_parts();
         let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
         let (json, binary) =
             body.split_at(head.headers[JSON_LENGTH].to_str().unwrap().parse().unwrap());

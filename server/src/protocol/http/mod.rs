@@ -4,6 +4,7 @@ mod body;
 mod data;
 mod infer;
 mod predict;
+mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

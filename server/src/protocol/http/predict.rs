@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 
 use super::body::{self, Coding, LIGHT_JSON, Received};
 use super::data::{self, Data};
+use super::text;
 use crate::service::{Call, Charge, Error, Inputs, Output, Request, Response, Result, refuse};
 
 #[derive(Deserialize)]
@@ -54,12 +55,16 @@ impl Call for PredictCall {
     }
 
     /// The protocol has room for one output, which is the model's first.
-    fn encode(coding: Option<Coding>, response: Response) -> Result<HttpResponse> {
+    fn encode(
+        coding: Option<Coding>,
+        response: Response,
+        charge: &mut Charge,
+    ) -> Result<HttpResponse> {
         let Some((_, Output::Numbers(first))) = response.outputs.first() else {
             refuse!("the model gives no tensor of numbers; use /v2");
         };
         let document = PredictResponse { predictions: Data::nested(first) };
-        body::reply(vec![serde_json::to_vec(&document).map_err(Error::internal)?.into()], coding)
+        body::reply(vec![text::write(&document, charge)?.into()], coding)
     }
 }
 

@@ -7,7 +7,7 @@ mod tests;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -41,6 +41,13 @@ pub struct Lane {
 /// A place in a model's queue, which a request holds until it starts to run.
 pub struct Place {
     _permit: OwnedSemaphorePermit,
+    left: Arc<OnceLock<Instant>>,
+}
+
+/// A request's time in the queue, which is known even if its run never finishes.
+pub struct Wait {
+    began: Instant,
+    ended: Arc<OnceLock<Instant>>,
 }
 
 /// One request's outputs, and where its time went.
@@ -116,7 +123,25 @@ impl Lane {
                 format_args!("{problem}, the limit of --queue-capacity"),
             )
         });
-        Ok(Place { _permit: permit? })
+        Ok(Place { _permit: permit?, left: Arc::default() })
+    }
+}
+
+impl Place {
+    pub fn begin_wait(&self) -> Wait {
+        Wait { began: Instant::now(), ended: self.left.clone() }
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.left.get_or_init(Instant::now);
+    }
+}
+
+impl Wait {
+    pub fn length(&self) -> Duration {
+        self.ended.get().map_or_else(Instant::now, |&end| end) - self.began
     }
 }
 
