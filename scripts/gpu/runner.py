@@ -67,13 +67,15 @@ class Runner:
         if started >= self.deadline:
             raise SkippedError("no time was left")
         words = [str(word) for word in command]
-        output, status = _output_and_status(
-            words, self.contents.engine, min(limit_s, self.deadline - started)
-        )
+        left_s = self.deadline - started
+        output, status = _output_and_status(words, self.contents.engine, min(limit_s, left_s))
         ending = "ran out of time" if status is None else f"exited with {status}"
         ending += f" after {time.monotonic() - started:.1f} s"
         with (self.logs / f"{self.part}.log").open("a") as log:
             log.write(f"$ {shlex.join(words)}\n{output}[{ending}]\n\n")
+        # Only a command that had the whole of its own limit is to blame for running out.
+        if status is None and left_s < limit_s:
+            raise SkippedError("no time was left")
         if status != 0:
             last_lines = " ".join(output.strip().splitlines()[-2:])
             raise FailedError(f"{ending}: {last_lines[-300:]}", output)
