@@ -15,9 +15,9 @@ use super::source::{BLOCK, Entry};
 use crate::graph::ValueId;
 use crate::plan::{Home, Operand, Plan, Step};
 
-/// cuBLASLt puts a batch, and tiles of our rows, on axes of the grid that end at 65,535.
+/// cuBLASLt puts a batch, and tiles of 8 or more rows, on axes of the grid that end at 65,535.
 const MAX_BATCH: usize = 1 << 15;
-const MAX_ROWS: usize = 1 << 19;
+const MAX_ROWS: usize = 1 << 18;
 
 /// A number of bytes into one of the places that a run has.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -253,6 +253,7 @@ impl<'a> Binder<'a> {
                     ..whole
                 });
                 let algorithm = self.blas.choose(&gemm.resolve(|at| Bases::ANY.resolve(at)));
+                let algorithm = algorithm.inspect_err(|cause| tracing::debug!("{cause}")).ok();
                 self.script.commands.push(Command::Multiply { gemm, algorithm });
             }
         }

@@ -85,6 +85,11 @@ impl Run<'_> {
                     lane.watch(shared);
                     Capture::Done(graph)
                 }
+                // Memory may have come free by the next run.
+                Err(Error::ResourceExhausted(cause)) => {
+                    tracing::debug!("a plan will run as separate launches this time: {cause}");
+                    Capture::Due
+                }
                 Err(cause) => {
                     tracing::warn!("a plan will run as separate launches, not as a graph: {cause}");
                     Capture::Impossible
@@ -122,12 +127,7 @@ impl Run<'_> {
             Command::Multiply { gemm, algorithm } => {
                 let (blas, gemm) =
                     (&self.program.gpu().blas, gemm.resolve(|at| self.bases.resolve(at)));
-                // Asked again, in case that what kept it from choosing has passed.
-                let algorithm = algorithm.or_else(|| blas.choose(&gemm)).ok_or_else(|| {
-                    let sizes = [gemm.batch, gemm.rows, gemm.depth, gemm.columns];
-                    Error::Device(format!("cuBLASLt has no algorithm for a product of {sizes:?}"))
-                })?;
-                blas.multiply(stream, &gemm, &algorithm)
+                blas.multiply(stream, &gemm, algorithm.as_ref())
             }
             Command::Host { .. } => unreachable!("a plan with host steps is not captured"),
         }

@@ -73,7 +73,9 @@ fn a_missing_card_an_old_driver_and_a_failed_first_kernel_are_told_apart() {
         ("no_device", 1, ["no card 0", "nvidia-smi"]),
         ("driver_version", 11_080, ["too old", "525"]),
         ("driver_version", 12_040, ["NVRTC is of CUDA 13", "nvidia-cuda-nvrtc-cu12"]),
+        ("driver_version", 12_040, ["SAMPAN_CUDA_PATH", "off the loader's path"]),
         ("no_algorithm", 1, ["cannot use cuda:0", "no algorithm"]),
+        ("no_algorithm", 1, ["no algorithm", "NOT_SUPPORTED"]),
         ("fail_launch", 700, ["cannot use cuda:0", "error 700"]),
     ] {
         standin.with(setting, value, || assert_unusable(&rig.engine(), &expected));
@@ -124,6 +126,38 @@ fn a_full_card_fails_that_run_or_load_alone() {
         assert_eq!(model.run(&small).unwrap(), before);
     });
     assert!(engine.is_live());
+}
+
+#[test]
+fn a_capture_that_finds_the_card_full_is_tried_again() {
+    let rig = Rig::new();
+    let Some(standin) = rig.standin_or_skip() else { return };
+    let model = rig.engine().load(fixture("detector"), &cuda(F32)).unwrap();
+    let feeds = [("x", random(&[1, 3, 8, 8], 0))];
+    let run = |graphs| rig.counting(&[("graph_launches", graphs)], || model.run(&feeds).unwrap());
+    let first = run(0);
+    assert_eq!(standin.with("memory_limit", standin.get("live_bytes"), || run(0)), first);
+    assert_eq!(run(1), first);
+}
+
+#[test]
+fn a_refused_algorithm_gives_way_to_the_next() {
+    let rig = Rig::new();
+    let Some(standin) = rig.standin_or_skip() else { return };
+    let model = rig.engine().load(fixture("detector"), &cuda(F32)).unwrap();
+    let feeds = [("x", random(&[1, 3, 8, 8], 0))];
+    let outcome = standin.with("bad_algorithms", 3, || model.run(&feeds));
+    assert!(
+        matches!(&outcome, Err(Error::Device(text)) if text.contains("NOT_SUPPORTED")),
+        "{outcome:?}"
+    );
+    // In plain launches, and then in the run that captures.
+    for graphs in [0, 1] {
+        let compare = || differences(&model, "detector", TOLERANCE);
+        let before = standin.get("graph_launches");
+        assert_eq!(standin.with("bad_algorithms", 2, compare), [""; 0]);
+        assert!(standin.get("graph_launches") >= before + graphs);
+    }
 }
 
 #[test]

@@ -4,15 +4,15 @@
 //! is therefore asked for `outᵀ = rhsᵀ · lhsᵀ`, and its bias, which is by row, is by our column.
 
 use std::path::PathBuf;
-use std::ptr;
 use std::sync::Arc;
+use std::{mem, ptr};
 
 use cudarc::cublaslt::result::{self as lt, CublasError};
 use cudarc::cublaslt::sys::{
     self, cublasComputeType_t as Compute, cublasLtEpilogue_t as Epilogue,
     cublasLtMatmulDescAttributes_t as Operation,
     cublasLtMatmulPreferenceAttributes_t as Preference, cublasLtMatrixLayoutAttribute_t as Layout,
-    cudaDataType,
+    cublasStatus_t as Status, cudaDataType,
 };
 
 use super::context::{Context, Memory};
@@ -35,6 +35,10 @@ const CUBLAS_LT: Library = Library {
 
 /// `CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE`: a split sum keeps its parts in `f32`, never in `f16`.
 const REDUCE_IN_COMPUTE_TYPE: u32 = 2;
+
+/// How many of the heuristic's algorithms a product may try.
+const CANDIDATES: usize = 8;
+const NOT_SUPPORTED: CublasError = CublasError(Status::CUBLAS_STATUS_NOT_SUPPORTED);
 
 /// `out = relu(lhs · rhs + residual + bias)`, for each matrix of a batch. `P` is an address.
 #[derive(Debug, Clone, Copy)]
@@ -112,7 +116,7 @@ impl Gemm<u64> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Algorithm(sys::cublasLtMatmulAlgo_t);
 
 pub struct Blas {
@@ -143,13 +147,19 @@ impl Blas {
         })
     }
 
-    /// The algorithm that cuBLASLt expects to be fastest, if it has any. Of the addresses, only
-    /// their alignment counts.
-    pub fn choose(&self, gemm: &Gemm<u64>) -> Option<Algorithm> {
-        self.context.enter().ok()?;
-        let descriptors = Descriptors::new(gemm).ok()?;
+    /// The algorithm that cuBLASLt expects to be fastest. Of the addresses, only their alignment
+    /// counts.
+    pub fn choose(&self, gemm: &Gemm<u64>) -> Result<Algorithm> {
+        self.context.enter()?;
+        let best = self.rank(gemm, 1).map_err(|status| no_algorithm(gemm, status))?;
+        Ok(best[0])
+    }
+
+    /// From one to `wanted` algorithms, the fastest first.
+    fn rank(&self, gemm: &Gemm<u64>, wanted: usize) -> Result<Vec<Algorithm>, CublasError> {
+        let descriptors = Descriptors::new(gemm)?;
         let (operation, [a, b, c, d]) = descriptors.handles();
-        let preference = Owned(lt::create_matmul_pref().ok()?, lt::destroy_matmul_pref);
+        let preference = Owned(lt::create_matmul_pref()?, lt::destroy_matmul_pref);
         let alignments = [
             Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
             Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
@@ -157,29 +167,78 @@ impl Blas {
             Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
         ];
         let (set, room) = (lt::set_matmul_pref_attribute, self.workspace.bytes as u64);
-        preference.set(set, Preference::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, room).ok()?;
+        preference.set(set, Preference::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, room)?;
         let schemes = Preference::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK;
-        preference.set(set, schemes, REDUCE_IN_COMPUTE_TYPE).ok()?;
+        preference.set(set, schemes, REDUCE_IN_COMPUTE_TYPE)?;
         for (attribute, (matrix, _)) in alignments.into_iter().zip(gemm.matrices()) {
-            preference.set(set, attribute, gemm.alignment(&matrix)).ok()?;
+            preference.set(set, attribute, gemm.alignment(&matrix))?;
         }
-        // SAFETY: all the handles are alive.
-        let best = unsafe {
-            lt::get_matmul_algo_heuristic(self.handle, operation, a, b, c, d, preference.0)
+        // SAFETY: a result is plain numbers, and a status of zero is success.
+        let empty: sys::cublasLtMatmulHeuristicResult_t = unsafe { mem::zeroed() };
+        let (mut results, mut found) = (vec![empty; wanted], 0);
+        // SAFETY: all the handles are alive, and there is room for `wanted` results.
+        let status = unsafe {
+            sys::cublasLtMatmulAlgoGetHeuristic(
+                self.handle,
+                operation,
+                a,
+                b,
+                c,
+                d,
+                preference.0,
+                wanted as i32,
+                results.as_mut_ptr(),
+                &mut found,
+            )
         };
-        best.ok().map(|best| Algorithm(best.algo))
+        status.result()?;
+        results.truncate(found as usize);
+        let usable = results.iter().filter(|result| result.state.result().is_ok());
+        let ranked = Vec::from_iter(usable.map(|result| Algorithm(result.algo)));
+        if ranked.is_empty() {
+            return Err(results.first().map_or(NOT_SUPPORTED, |result| CublasError(result.state)));
+        }
+        Ok(ranked)
     }
 
-    /// Queues the product.
-    pub fn multiply(&self, stream: &Stream, gemm: &Gemm<u64>, algorithm: &Algorithm) -> Result<()> {
+    /// Queues the product. cuBLASLt may refuse an algorithm that its own heuristic gave, so the
+    /// next best are then tried.
+    pub fn multiply(
+        &self,
+        stream: &Stream,
+        gemm: &Gemm<u64>,
+        chosen: Option<&Algorithm>,
+    ) -> Result<()> {
         self.context.enter()?;
-        let descriptors = Descriptors::new(gemm).map_err(failure)?;
+        let attempt = |algorithm: &Algorithm| match self.queue(stream, gemm, algorithm) {
+            Err(NOT_SUPPORTED) => {
+                tracing::warn!("cuBLASLt refused an algorithm for {gemm:?}: {:?}", NOT_SUPPORTED.0);
+                None
+            }
+            outcome => Some(outcome.map_err(failure)),
+        };
+        if let Some(outcome) = chosen.and_then(attempt) {
+            return outcome;
+        }
+        // With none chosen, what kept it from choosing may have passed.
+        let ranked = self.rank(gemm, CANDIDATES).map_err(|status| no_algorithm(gemm, status))?;
+        let mut others = ranked.iter().filter(|&algorithm| Some(algorithm) != chosen);
+        others.find_map(attempt).unwrap_or_else(|| Err(no_algorithm(gemm, NOT_SUPPORTED)))
+    }
+
+    fn queue(
+        &self,
+        stream: &Stream,
+        gemm: &Gemm<u64>,
+        algorithm: &Algorithm,
+    ) -> Result<(), CublasError> {
+        let descriptors = Descriptors::new(gemm)?;
         let (operation, layouts) = descriptors.handles();
         let [a, b, c, d] = gemm.matrices().map(|(matrix, _)| matrix.start as *mut _);
         let (alpha, beta) = (1.0_f32, f32::from(gemm.residual.is_some()));
         // SAFETY: all the handles are alive, and the two scalars are read before it returns. The
         // other pointers are the card's, which the host never follows.
-        let outcome = unsafe {
+        unsafe {
             lt::matmul(
                 self.handle,
                 operation,
@@ -198,8 +257,7 @@ impl Blas {
                 self.workspace.bytes,
                 stream.raw.cast(),
             )
-        };
-        outcome.map_err(failure)
+        }
     }
 }
 
@@ -293,10 +351,15 @@ impl<H: Copy> Drop for Owned<H> {
     }
 }
 
+fn no_algorithm(gemm: &Gemm<u64>, CublasError(status): CublasError) -> Error {
+    let sizes = [gemm.batch, gemm.rows, gemm.depth, gemm.columns];
+    Error::Device(format!("cuBLASLt has no algorithm for a product of {sizes:?}: {status:?}"))
+}
+
 fn failure(CublasError(status): CublasError) -> Error {
     let message = format!("cuBLASLt failed with {status:?}");
     match status {
-        sys::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED => Error::ResourceExhausted(message),
+        Status::CUBLAS_STATUS_ALLOC_FAILED => Error::ResourceExhausted(message),
         _ => Error::Device(message),
     }
 }

@@ -15,8 +15,8 @@ const DRIVER: Library = Library {
     stem: "libcuda",
     symbols: "cuInit cuDriverGetVersion cuGetErrorString cuDeviceGetCount cuDeviceGet \
         cuDeviceGetAttribute cuDeviceTotalMem_v2 cuDevicePrimaryCtxRetain \
-        cuDevicePrimaryCtxRelease_v2 cuCtxSetCurrent cuMemAlloc_v2 cuMemFree_v2 cuMemHostAlloc \
-        cuMemFreeHost cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuModuleLoadData cuModuleUnload \
+        cuCtxSetCurrent cuMemAlloc_v2 cuMemFree_v2 cuMemHostAlloc cuMemFreeHost \
+        cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuModuleLoadData cuModuleUnload \
         cuModuleGetFunction cuLaunchKernel cuStreamCreate cuStreamSynchronize cuStreamDestroy_v2 \
         cuStreamBeginCapture_v2 cuStreamEndCapture cuGraphInstantiateWithFlags cuGraphLaunch \
         cuGraphDestroy cuGraphExecDestroy",
@@ -34,8 +34,8 @@ const STICKY: [u32; 15] =
     [214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
 
 pub struct Context {
+    /// Never released: cuBLASLt stays loaded, and may keep state in it.
     raw: sys::CUcontext,
-    device: sys::CUdevice,
     /// The newest major version of CUDA that the driver runs.
     pub cuda_major: usize,
     /// The compute capability, as 90 for 9.0.
@@ -88,7 +88,7 @@ impl Context {
         }
         let (cuda_major, architecture) = (version as usize / 1000, (major * 10 + minor) as usize);
         let sticky_error = OnceLock::new();
-        Ok(Arc::new(Self { raw, device, cuda_major, architecture, total_bytes, sticky_error }))
+        Ok(Arc::new(Self { raw, cuda_major, architecture, total_bytes, sticky_error }))
     }
 
     /// Whether no sticky error has been seen.
@@ -101,7 +101,7 @@ impl Context {
         if let Some(cause) = self.sticky_error.get() {
             return Err(Error::Device(format!("the card is lost until a restart: {cause}")));
         }
-        // SAFETY: the context is retained for as long as `self` lives.
+        // SAFETY: the context is retained for the life of the process.
         self.check("cuCtxSetCurrent", unsafe { sys::cuCtxSetCurrent(self.raw) })
     }
 
@@ -122,13 +122,6 @@ impl Context {
                 tracing::error!("the card is lost until a restart: {error}");
             }
         })
-    }
-}
-
-impl Drop for Context {
-    fn drop(&mut self) {
-        // SAFETY: this matches the retain in `open`. All that lives in the context holds an `Arc`.
-        let _ = unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
     }
 }
 

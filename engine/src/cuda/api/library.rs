@@ -67,8 +67,10 @@ impl Library {
             return Ok(());
         }
         let (title, remedy) = (self.title, toolkit_remedy(driver, wheel));
+        // A copy on the loader's path can win over the one in SAMPAN_CUDA_PATH.
         Err(Error::Device(format!(
-            "{title} is of CUDA {own}, but the driver is for CUDA {driver}; {remedy}"
+            "{title} is of CUDA {own}, but the driver is for CUDA {driver}; {remedy}, or take the \
+             other copy off the loader's path"
         )))
     }
 }

@@ -24,7 +24,7 @@ const NVRTC: Library = Library {
 /// The compiler, set up for one card.
 pub struct Nvrtc {
     version: String,
-    options: [String; 2],
+    options: [String; 3],
 }
 
 impl Nvrtc {
@@ -51,7 +51,9 @@ impl Nvrtc {
                 "{version} cannot compile for this card, which is sm_{card}; install {other} one"
             )));
         };
-        Ok(Self { version, options: [format!("-arch=sm_{target}"), "-std=c++17".into()] })
+        // By default it fuses `a * b + c`, which then rounds differently from the reference.
+        let options = [format!("-arch=sm_{target}"), "-std=c++17".into(), "--fmad=false".into()];
+        Ok(Self { version, options })
     }
 
     /// All that a cubin depends on, apart from its source.

@@ -76,7 +76,9 @@ struct Convolve {
                     const auto cell = load<N>(cells + c, DEPTHWISE ? 1 : 0);
                     const auto weight = load<N>(weights + c * g.to.channels);
 #pragma unroll
-                    for (int i = 0; i < N; ++i) total[i] += f32(cell[i]) * f32(weight[i]);
+                    for (int i = 0; i < N; ++i) {
+                        total[i] = fmaf(f32(cell[i]), f32(weight[i]), total[i]);
+                    }
                 }
             }
         }

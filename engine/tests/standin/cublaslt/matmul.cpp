@@ -11,7 +11,7 @@ constexpr uint32_t vector_bytes = 16;
 struct Algorithm {
   static constexpr uint64_t ours = 0x53'74'61'6e'64'2d'69'6e;
   uint64_t mark, workspace_bytes;
-  uint32_t alignments[4], bias_alignment, unused[7];
+  uint32_t alignments[4], bias_alignment, rank, unused[6];
 };
 
 struct HeuristicResult {
@@ -128,7 +128,8 @@ int cublasLtMatmulAlgoGetHeuristic(void* library, void* operation_handle, void* 
       check(__builtin_popcount(preference.alignments[at]) == 1, invalid,
             "an alignment is not a power of two");
     }
-    results[(*found)++] = {algorithm, algorithm.workspace_bytes, 0, 1, {}};
+    for (; *found < std::min(wanted, 3); algorithm.rank++)
+      results[(*found)++] = {algorithm, algorithm.workspace_bytes, 0, 1, {}};
   });
 }
 
@@ -150,6 +151,7 @@ int cublasLtMatmul(void* library, void* operation, const float* alpha, uintptr_t
                   product.d.layout);
     check(algorithm && algorithm->mark == Algorithm::ours, invalid,
           "the algorithm is not one that the heuristic gave");
+    check(algorithm->rank >= control(Control::bad_algorithms), unsupported, nullptr);
     Resources uses = memory_of(product, *algorithm);
     size_t scratch_bytes = algorithm->workspace_bytes;
     check(workspace % 256 == 0 && workspace_bytes >= scratch_bytes, invalid,

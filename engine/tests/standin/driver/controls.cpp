@@ -6,9 +6,9 @@ namespace {
 
 // In the order of `Control`.
 constexpr const char* control_names[] = {
-    "no_device", "driver_version", "memory_limit", "fail_launch", "no_algorithm", "sticky_error",
-    "kernel_launches", "matmul_calls", "graph_launches", "live_graphs", "compilations",
-    "bytes_to_device", "bytes_to_host", "live_bytes", "refusals",
+    "no_device", "driver_version", "memory_limit", "fail_launch", "no_algorithm", "bad_algorithms",
+    "sticky_error", "kernel_launches", "matmul_calls", "graph_launches", "live_graphs",
+    "compilations", "bytes_to_device", "bytes_to_host", "live_bytes", "refusals",
 };
 std::atomic<long long> control_values[std::size(control_names)];
 

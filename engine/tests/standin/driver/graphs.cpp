@@ -53,6 +53,7 @@ int cuGraphInstantiateWithFlags(void** executable, void* graph, unsigned long lo
   constexpr unsigned upload = 2;
   return call(__func__, Needs::context, [&] {
     require(flags < 16 && !(flags & upload), invalid_value, "flags that this call does not take");
+    require(control(Control::live_bytes) < control(Control::memory_limit), out_of_memory, nullptr);
     *executable = executable_graphs.add(new Graph(*graphs[graph]));
     control(Control::live_graphs)++;
   });
