@@ -48,7 +48,7 @@ def compile_errors(source: str) -> list[str]:
     nvrtc = ctypes.CDLL(str(STANDINS / "libnvrtc.so"))
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), None, 0, None, None)
-    options = (ctypes.c_char_p * 2)(b"-arch=sm_90", b"-std=c++17")
+    options = (ctypes.c_char_p * 3)(b"-arch=sm_90", b"-std=c++17", b"--fmad=false")
     status = nvrtc.nvrtcCompileProgram(program, len(options), options)
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
     log = ctypes.create_string_buffer(size.value)

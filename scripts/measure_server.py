@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import median
 
 from checking import Sampan
-from load.clients import Connection, Request, wrk
+from load.clients import BareSocket, Connection, Request, wrk
 from load.process import peak_resident_mib, resident_mib, wakeups
 from serving import Running, free_addresses, serve, wait_until_ready
 
@@ -112,19 +112,24 @@ def overhead(bench: Bench) -> Iterator[Figure]:
     def computed_ms() -> float:
         return connection.statistics(PICTURE.model)["compute_infer"]["ns"] / 1e6
 
-    overheads = []
+    def overhead_ms(infer: Callable[[], None]) -> float:
+        before, began = computed_ms(), time.perf_counter()
+        infer()
+        latency_ms = 1000 * (time.perf_counter() - began)
+        return latency_ms - (computed_ms() - before)
+
     with (
         bench.serve([bench.zoo / PICTURE.model]) as server,
         closing(Connection(server.http)) as connection,
+        closing(BareSocket(server.http, PICTURE)) as bare,
     ):
-        for _ in range(bench.count(200)):
-            before, began = computed_ms(), time.perf_counter()
-            connection.infer(PICTURE)
-            latency_ms = 1000 * (time.perf_counter() - began)
-            overheads.append(latency_ms - (computed_ms() - before))
-    ms = median(overheads)
+        bare_ms, python_ms = (
+            median(overhead_ms(infer) for _ in range(bench.count(200)))
+            for infer in (bare.infer, lambda: connection.infer(PICTURE))
+        )
     what = "ResNet-50 with binary tensors: median of latency less compute time"
-    yield Figure(what, f"{ms:.2f} ms", "under 1 ms", ms < 1)
+    measured = f"{bare_ms:.2f} ms at the socket, {python_ms:.2f} ms with Python's `http.client`"
+    yield Figure(what, measured, "under 1 ms at the socket", bare_ms < 1)
 
 
 def overload(bench: Bench) -> Iterator[Figure]:

@@ -42,12 +42,9 @@ impl Tensor {
                 "{dtype} of shape {shape:?} needs {needed} bytes, but {given} were given"
             )));
         }
-        let mut tensor = Self::zeros(dtype, shape).map_err(invalid_input)?;
-        match dtype {
-            DType::Bool => {
-                (tensor.bytes_mut().iter_mut().zip(bytes)).for_each(|(to, &from)| *to = from.min(1))
-            }
-            _ => tensor.bytes_mut().copy_from_slice(bytes),
+        let mut tensor = Self { dtype, shape, storage: Arc::new(Words::copy_of(bytes)) };
+        if dtype == DType::Bool {
+            tensor.bytes_mut().iter_mut().for_each(|byte| *byte = (*byte).min(1));
         }
         Ok(tensor)
     }
@@ -179,10 +176,7 @@ pub(crate) fn split_shape(shape: &[usize], axes: Range<usize>) -> [usize; 3] {
 
 fn unshare(storage: &mut Arc<dyn Storage>) -> &mut [u8] {
     if Arc::get_mut(storage).and_then(Storage::bytes_mut).is_none() {
-        let bytes = storage.bytes().len();
-        let mut words = vec![0; bytes.div_ceil(8)];
-        bytemuck::cast_slice_mut(&mut words)[..bytes].copy_from_slice(storage.bytes());
-        *storage = Arc::new(Words { words, bytes });
+        *storage = Arc::new(Words::copy_of(storage.bytes()));
     }
     Arc::get_mut(storage).and_then(Storage::bytes_mut).expect("it is ours alone by now")
 }
@@ -213,6 +207,19 @@ impl<T: Element> Storage for Given<T> {
 struct Words {
     words: Vec<u64>,
     bytes: usize,
+}
+
+impl Words {
+    /// In one pass: zeroing the memory first would double the time.
+    fn copy_of(bytes: &[u8]) -> Self {
+        let (whole, rest) = bytes.as_chunks();
+        let mut last = [0; 8];
+        last[..rest.len()].copy_from_slice(rest);
+        let mut words = Vec::with_capacity(whole.len() + 1);
+        words.extend(whole.iter().copied().map(u64::from_ne_bytes));
+        words.push(u64::from_ne_bytes(last));
+        Self { words, bytes: bytes.len() }
+    }
 }
 
 impl Storage for Words {

@@ -1,8 +1,9 @@
-"""Two clients that cost little beside the server: a bare HTTP connection, and wrk."""
+"""The clients that load the server: a bare socket, Python's own HTTP client, and wrk."""
 
 import http.client
 import json
 import math
+import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -45,6 +46,36 @@ class Request:
 
 def _input(name: str, shape: Sequence[int]) -> dict[str, Any]:
     return {"name": name, "datatype": "FP32", "shape": list(shape)}
+
+
+class BareSocket:
+    """Sends one prepared request again and again, and does next to no work of its own."""
+
+    def __init__(self, address: str, request: Request) -> None:
+        host, port = address.rsplit(":", 1)
+        self.socket = socket.create_connection((host, int(port)), TIMEOUT_S)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        head = (
+            f"POST {request.path} HTTP/1.1\r\nHost: {address}\r\n"
+            f"{JSON_LENGTH}: {request.json_length}\r\nContent-Length: {len(request.body)}\r\n\r\n"
+        )
+        self.message = head.encode() + request.body
+
+    def infer(self) -> None:
+        """Returns once the whole reply is here."""
+        self.socket.sendall(self.message)
+        reply = b""
+        while part := self.socket.recv(1 << 16):
+            reply += part
+            head, ended, body = reply.partition(b"\r\n\r\n")
+            if ended and not head.startswith(b"HTTP/1.1 200"):
+                break
+            if b"\r\ncontent-length: %d\r\n" % len(body) in head + ended:
+                return
+        raise SystemExit(f"the server answered {reply[:300]!r}")
+
+    def close(self) -> None:
+        self.socket.close()
 
 
 class Connection(http.client.HTTPConnection):
