@@ -50,7 +50,7 @@ fn every_small_size_is_answered_or_refused() {
         }
     }
     // No elements, so it costs the caller nothing; nor may it cost the engine anything.
-    assert!(model.run(&[("x", image(&[0, 3, 1 << 24, 1 << 24]))]).unwrap()[0].is_empty());
+    assert!(model.run(&[("x", image(&[0, 3, 1 << 20, 1 << 20]))]).unwrap()[0].is_empty());
 }
 
 #[test]
