@@ -142,7 +142,7 @@ def overload(bench: Bench) -> Iterator[Figure]:
         peak = max(closed_loop(connections) for connections in (1, 4, 16))
         # Some connections sit in the queue. The others are refused, and their pauses set the load.
         refused_connections = 128
-        pause_ms = round(1000 * refused_connections / (10 * peak))
+        pause_ms = round(1000 * refused_connections / (12 * peak))
         with wrk(server.http, PICTURE, QUEUE_CAPACITY + refused_connections, pause_ms):
             served, refused = rates(server, PICTURE.model, 30 * bench.scale)
         peak_mib = peak_resident_mib(server.pid)
@@ -150,7 +150,7 @@ def overload(bench: Bench) -> Iterator[Figure]:
     yield Figure(
         f"ResNet-50 under {load:.1f} times the load that it can serve",
         f"{served:.1f} requests/s, {served / peak:.0%} of its peak",
-        "at least 90%, under 10 times",
+        "at least 90%, at 10 times or more",
         served >= 0.9 * peak and load >= 10,
     )
     target = f"under the limit of {MEMORY_LIMIT_MIB} MiB"
