@@ -2,19 +2,17 @@
 
 from pathlib import Path
 
+import numpy as np
 from paddle import inference
 
+from zoo.layouts import parameters_file, program_file
 from zoo.tensors import Tensors
 
 
 class Predictor:
     def __init__(self, model: Path, *, threads: int, onednn: bool) -> None:
         """With oneDNN Paddle is at its fastest. Only without it is it trusted as the oracle."""
-        (program,) = [*model.glob("*.pdmodel")] or [*model.glob("*.json")]
-        parameters = program.with_suffix(".pdiparams")
-        # Paddle 2 fails to load a program without parameters if it is told of a file for them.
-        weightless = program.suffix == ".pdmodel" and not parameters.exists()
-        config = inference.Config(str(program), "" if weightless else str(parameters))
+        config = _config(model)
         config.disable_glog_info()
         config.set_cpu_math_library_num_threads(threads)
         if onednn:
@@ -27,10 +25,28 @@ class Predictor:
         self._predictor = inference.create_predictor(config)
 
     def run(self, inputs: Tensors) -> Tensors:
+        """As in Sampan, `NAME.lod` holds the offsets of an input's or an output's sequences."""
         for name in self._predictor.get_input_names():
-            self._predictor.get_input_handle(name).copy_from_cpu(inputs[name])
+            handle = self._predictor.get_input_handle(name)
+            handle.copy_from_cpu(inputs[name])
+            if f"{name}.lod" in inputs:
+                handle.set_lod([inputs[f"{name}.lod"].tolist()])
         self._predictor.run()
-        return {
-            name: self._predictor.get_output_handle(name).copy_to_cpu()
-            for name in self._predictor.get_output_names()
-        }
+        outputs = {}
+        for name in self._predictor.get_output_names():
+            handle = self._predictor.get_output_handle(name)
+            outputs[name] = handle.copy_to_cpu()
+            if levels := handle.lod():
+                outputs[f"{name}.lod"] = np.array(levels[-1], np.int64)
+        return outputs
+
+
+def _config(model: Path) -> inference.Config:
+    program = program_file(model)
+    if parameters := parameters_file(model):
+        return inference.Config(str(program), str(parameters))
+    if program.name == "__model__":  # Each parameter has a file of its own.
+        return inference.Config(str(model))
+    # With no parameters, Paddle 3 must be told of a file for them, and Paddle 2 must not.
+    absent = str(program.with_suffix(".pdiparams")) if program.suffix == ".json" else ""
+    return inference.Config(str(program), absent)
