@@ -168,6 +168,14 @@ pub(crate) fn broadcast_strides(shape: &[usize], rank: usize) -> Vec<usize> {
     std::iter::repeat_n(0, rank - shape.len()).chain(own).collect()
 }
 
+/// Dimensions or strides as a transpose by `order` leaves them. An empty order changes nothing.
+pub(crate) fn permuted<T: Copy>(order: &[usize], per_axis: &[T]) -> Vec<T> {
+    match order {
+        [] => per_axis.to_vec(),
+        _ => order.iter().map(|&axis| per_axis[axis]).collect(),
+    }
+}
+
 /// The element counts before, along and after a run of axes.
 pub(crate) fn split_shape(shape: &[usize], axes: Range<usize>) -> [usize; 3] {
     [&shape[..axes.start], &shape[axes.clone()], &shape[axes.end..]]

@@ -2,10 +2,12 @@
 //! the passes and without, on each instruction set, and to the bit on any number of threads.
 
 mod cuda;
+mod detection;
 mod elementwise;
 mod images;
 mod integers;
 mod products;
+mod sequence;
 mod shapes;
 
 use std::sync::{Arc, LazyLock};

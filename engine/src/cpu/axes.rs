@@ -5,10 +5,20 @@ use std::ops::Range;
 use sampan_kernels::{self as kernels, Isa};
 
 use super::primitive::{Kernel, Primitive, kernel};
-use crate::graph::Reduction;
+use crate::graph::{Op, Reduction};
 use crate::tensor::split_shape;
 
-pub(super) fn reduce(isa: Isa, kind: Reduction, axes: &[usize]) -> Option<Kernel> {
+/// `floats` says that the first operand is `float32`.
+pub(super) fn prepare(isa: Isa, op: &Op, floats: bool) -> Option<Kernel> {
+    match *op {
+        Op::Reduce { kind, ref axes } if floats => reduce(isa, kind, axes),
+        Op::Softmax { axis } if floats => softmax(isa, axis),
+        Op::LayerNorm { epsilon, .. } if floats => layer_norm(isa, epsilon),
+        _ => None,
+    }
+}
+
+fn reduce(isa: Isa, kind: Reduction, axes: &[usize]) -> Option<Kernel> {
     let run: Range<usize> = *axes.first()?..axes[0] + axes.len();
     if !matches!(kind, Reduction::Sum | Reduction::Mean) || !run.clone().eq(axes.iter().copied()) {
         return None;
@@ -22,7 +32,7 @@ pub(super) fn reduce(isa: Isa, kind: Reduction, axes: &[usize]) -> Option<Kernel
     })
 }
 
-pub(super) fn softmax(isa: Isa, axis: usize) -> Option<Kernel> {
+fn softmax(isa: Isa, axis: usize) -> Option<Kernel> {
     kernel(move |step| {
         let [_, width, 1] = split_shape(&step.inputs[0].shape, axis..axis + 1) else { return None };
         Some(Primitive::of_floats(0, move |inputs, out, team| {
@@ -31,7 +41,7 @@ pub(super) fn softmax(isa: Isa, axis: usize) -> Option<Kernel> {
     })
 }
 
-pub(super) fn layer_norm(isa: Isa, epsilon: f32) -> Option<Kernel> {
+fn layer_norm(isa: Isa, epsilon: f32) -> Option<Kernel> {
     kernel(move |_| {
         Some(Primitive::of_floats(0, move |inputs, out, team| {
             kernels::layer_norm(isa, [inputs[0], inputs[1], inputs[2]], epsilon, out, team);

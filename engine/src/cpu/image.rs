@@ -3,21 +3,30 @@
 use sampan_kernels::{Isa, Resample, Rule};
 
 use super::primitive::{Kernel, Primitive, kernel};
-use crate::graph::{Extent, Pool, PoolKind, Resize, adaptive_extents};
+use crate::graph::{Extent, Op, Pool, PoolKind, Resize, adaptive_extents};
 
-pub(super) fn pool(isa: Isa, pool: Pool) -> Option<Kernel> {
+pub(super) fn prepare(isa: Isa, op: &Op) -> Option<Kernel> {
+    match *op {
+        Op::Pool(spec) => pool(isa, spec),
+        Op::AdaptivePool { kind, .. } => adaptive_pool(isa, kind),
+        Op::Resize(spec) => resize(isa, spec),
+        _ => None,
+    }
+}
+
+fn pool(isa: Isa, pool: Pool) -> Option<Kernel> {
     resample(isa, move |input, output| {
         pooling(pool.kind, [0, 1].map(|axis| pool.extents(axis, input[axis], output[axis])))
     })
 }
 
-pub(super) fn adaptive_pool(isa: Isa, kind: PoolKind) -> Option<Kernel> {
+fn adaptive_pool(isa: Isa, kind: PoolKind) -> Option<Kernel> {
     resample(isa, move |input, output| {
         pooling(kind, [0, 1].map(|axis| adaptive_extents(input[axis], output[axis])))
     })
 }
 
-pub(super) fn resize(isa: Isa, resize: Resize) -> Option<Kernel> {
+fn resize(isa: Isa, resize: Resize) -> Option<Kernel> {
     resample(isa, move |input, output| Rule::Blend(resize.grid(input, output)))
 }
 

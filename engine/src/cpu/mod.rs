@@ -4,12 +4,14 @@
 
 mod arena;
 mod axes;
+mod detection;
 mod elementwise;
 mod image;
 mod memory;
 mod movement;
 mod primitive;
 mod product;
+mod sequence;
 mod weights;
 
 use std::io;
@@ -69,11 +71,13 @@ impl Program {
         for position in 0..graph.nodes().len() {
             let node = &graph.nodes()[position];
             let floats = graph.fact(node.inputs[0]).dtype == DType::F32;
-            if !floats || !(node.op.takes_epilogue() || matches!(node.op, Op::Fused(_))) {
-                kernels.push(plain_kernel(isa, &node.op, floats));
-                continue;
-            }
-            let kernel = product::prepare(isa, node.clone(), &mut graph, &mut packer);
+            let kernel = match node.op {
+                Op::Sequence(_) => sequence::prepare(isa, node.clone(), &mut graph, &mut packer),
+                ref op if floats && op.anchor().takes_epilogue() => {
+                    product::prepare(isa, node.clone(), &mut graph, &mut packer)
+                }
+                ref op => Ok(plain_kernel(isa, op, floats)),
+            };
             kernels.push(kernel.map_err(|cause| {
                 Error::ResourceExhausted(format!("no memory for the weights: {cause}"))
             })?);
@@ -138,18 +142,15 @@ impl Program {
 
 /// The kernel of an op that has no weights. `floats` says that its first operand is `float32`.
 fn plain_kernel(isa: Isa, op: &Op, floats: bool) -> Option<Kernel> {
-    match *op {
-        Op::Elementwise(ref expr) if floats => elementwise::map(isa, expr),
-        Op::Pool(pool) if floats => image::pool(isa, pool),
-        Op::AdaptivePool { kind, .. } if floats => image::adaptive_pool(isa, kind),
-        Op::Resize(resize) if floats => image::resize(isa, resize),
-        Op::Reduce { kind, ref axes } if floats => axes::reduce(isa, kind, axes),
-        Op::Softmax { axis } if floats => axes::softmax(isa, axis),
-        Op::LayerNorm { epsilon, .. } if floats => axes::layer_norm(isa, epsilon),
-        Op::Transpose { ref order } => movement::transpose(order.clone()),
-        Op::Slice { ref axes, ref steps } => movement::slice(axes.clone(), steps.clone()),
-        Op::Concat { axis } => movement::concat(axis),
-        Op::Expand => movement::expand(),
-        _ => None,
+    match op {
+        Op::Elementwise(expr) => elementwise::map(isa, expr),
+        Op::Pool(_) | Op::AdaptivePool { .. } | Op::Resize(_) if floats => image::prepare(isa, op),
+        Op::Reduce { .. }
+        | Op::ArgMax { .. }
+        | Op::Softmax { .. }
+        | Op::LayerNorm { .. }
+        | Op::CumSum { .. } => axes::prepare(isa, op, floats),
+        Op::Detection(op) => detection::prepare(isa, op, floats),
+        _ => movement::prepare(op),
     }
 }

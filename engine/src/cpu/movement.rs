@@ -4,23 +4,31 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use sampan_kernels::{StridedCopy, concatenate};
 
 use super::primitive::{Kernel, Primitive, kernel};
-use crate::graph::{MatMul, slice_range};
+use crate::graph::{Op, slice_range};
 use crate::plan::Step;
-use crate::tensor::{broadcast_strides, strides};
+use crate::tensor::{broadcast_strides, permuted, strides};
 
-pub(super) fn transpose(order: Vec<usize>) -> Option<Kernel> {
-    kernel(move |step| {
-        Some(copy(step, 0, &MatMul::arrange(&order, &strides(&step.inputs[0].shape))))
-    })
+pub(super) fn prepare(op: &Op) -> Option<Kernel> {
+    match op {
+        Op::Transpose { order } => transpose(order.clone()),
+        Op::Slice { axes, steps } => slice(axes.clone(), steps.clone()),
+        &Op::Concat { axis } => concat(axis),
+        Op::Expand => expand(),
+        _ => None,
+    }
 }
 
-pub(super) fn expand() -> Option<Kernel> {
+fn transpose(order: Vec<usize>) -> Option<Kernel> {
+    kernel(move |step| Some(copy(step, 0, &permuted(&order, &strides(&step.inputs[0].shape)))))
+}
+
+fn expand() -> Option<Kernel> {
     kernel(|step| {
         Some(copy(step, 0, &broadcast_strides(&step.inputs[0].shape, step.outputs[0].shape.len())))
     })
 }
 
-pub(super) fn slice(axes: Vec<usize>, steps: Vec<i64>) -> Option<Kernel> {
+fn slice(axes: Vec<usize>, steps: Vec<i64>) -> Option<Kernel> {
     kernel(move |step| {
         let (shape, starts, ends) =
             (&step.inputs[0].shape, step.inputs[1].integers()?, step.inputs[2].integers()?);
@@ -34,7 +42,7 @@ pub(super) fn slice(axes: Vec<usize>, steps: Vec<i64>) -> Option<Kernel> {
     })
 }
 
-pub(super) fn concat(axis: usize) -> Option<Kernel> {
+fn concat(axis: usize) -> Option<Kernel> {
     kernel(move |step| {
         let rows = step.outputs[0].shape[..axis].iter().product();
         Some(Primitive::new(0, move |parts, out, team| {

@@ -8,8 +8,9 @@ use sampan_kernels::{BatchMatMul, Epilogue, Formula, Geometry, Isa, Map, Team, d
 use super::elementwise::{formula, strides};
 use super::primitive::{Kernel, Primitive, kernel};
 use super::weights::{Packer, Weights};
-use crate::graph::{Conv, ConvTranspose, Fact, Graph, MatMul, Node, Op, infer};
+use crate::graph::{Conv, ConvTranspose, Fact, Graph, Node, Op, infer};
 use crate::plan::Step;
+use crate::tensor::permuted;
 
 /// Both a convolution and a product have two operands of their own.
 const ARITY: usize = 2;
@@ -100,7 +101,7 @@ impl Product {
             (_, Some(weights)) => Some(Problem::Packed(weights, None)),
             (Op::MatMul(orders), None) => {
                 let (depth, [lhs, rhs]) =
-                    (MatMul::arrange(&orders.lhs_order, x)[x.len() - 1], orders.strides(x, rhs));
+                    (permuted(&orders.lhs_order, x)[x.len() - 1], orders.strides(x, rhs));
                 let whole_rows = depth == 1 || (depth > 1 && lhs.last() == Some(&1));
                 whole_rows
                     .then(|| Problem::Batch(BatchMatMul::new(self.isa, out, depth, [&lhs, &rhs])))

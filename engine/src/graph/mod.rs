@@ -4,11 +4,14 @@
 //! graph that exists is well formed.
 
 mod compose;
+pub(crate) mod detection;
 mod expr;
 mod fact;
+mod image;
 mod infer;
 mod op;
 mod rebuild;
+pub(crate) mod sequence;
 mod text;
 mod window;
 
@@ -16,9 +19,9 @@ use std::sync::Arc;
 
 pub(crate) use expr::{Binary, Expr, Number, Symbol, Term, Unary};
 pub(crate) use fact::{Content, Dim, Dims, Fact};
+pub(crate) use image::*;
 pub(crate) use infer::{infer, slice_range};
-pub(crate) use op::{Conv, ConvTranspose, Fused, MatMul, Op, Pool, PoolKind, Reduction};
-pub(crate) use op::{Extent, Interpolation, Resize, Sampling, adaptive_extents};
+pub(crate) use op::{Fused, MatMul, Op, Reduction};
 pub(crate) use rebuild::Rebuild;
 pub(crate) use window::{Padding, Window};
 
@@ -172,6 +175,30 @@ impl Graph {
         assert!(inputs.iter().all(|&input| self.producer(input) < Some(position)));
         let node = &mut self.nodes[position];
         (node.op, node.inputs, node.origin) = (op, inputs, self.origin.clone());
+        Ok(())
+    }
+
+    /// Applies the shape rules again to the nodes from `first` on, and drops those of them that
+    /// `fold` can compute. Their outputs become constants, under the same ids.
+    pub fn settle(
+        &mut self,
+        first: usize,
+        fold: impl Fn(&Op, &[&Fact], &[Fact]) -> Result<Option<Vec<Tensor>>, Fault>,
+    ) -> Result<(), Fault> {
+        for node in self.nodes.split_off(first) {
+            let inputs: Vec<_> = node.inputs.iter().map(|&input| self.fact(input)).collect();
+            let mut facts = infer(&node.op, &inputs)?;
+            let cheap = inputs.iter().all(|input| input.count() <= Some(Fact::SMALL));
+            if cheap && let Some(tensors) = fold(&node.op, &inputs, &facts)? {
+                facts = tensors.into_iter().map(Fact::from).collect();
+            }
+            let needed = facts.iter().any(|fact| fact.constant().is_none());
+            let producer = needed.then_some(self.nodes.len());
+            for (output, fact) in node.outputs.iter().zip(facts) {
+                self.values[output.0] = Value { fact, producer };
+            }
+            self.nodes.extend(needed.then_some(node));
+        }
         Ok(())
     }
 

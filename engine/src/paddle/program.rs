@@ -35,6 +35,8 @@ pub(super) struct VariableId(pub usize);
 pub(super) struct Variable {
     pub name: String,
     pub declared: Declared,
+    /// How many levels of offsets divide its rows into sequences.
+    pub lod_level: usize,
 }
 
 /// A variable's type, or else a description of one that the graph lacks, such as `bfloat16`.
@@ -81,7 +83,7 @@ impl Program {
     }
 
     pub fn declare(&mut self, name: String, declared: Declared) -> VariableId {
-        self.variables.push(Variable { name, declared });
+        self.variables.push(Variable { name, declared, lod_level: 0 });
         VariableId(self.variables.len() - 1)
     }
 
@@ -109,6 +111,15 @@ impl Operation {
         }
         let named = self.outputs.iter().find(|slot| matches!(&*slot.name, "Out" | "Output" | "Y"));
         named.or(self.outputs.first()).map_or(Vec::new(), |slot| slot.variables.clone())
+    }
+
+    /// The variables of the output that has this name in ProgramDesc, and this position in PIR.
+    pub fn output(&self, name: &str, position: usize) -> &[VariableId] {
+        let is_it = |(at, slot): &(usize, &Slot)| match &*slot.name {
+            "" => *at == position,
+            own => own == name,
+        };
+        self.outputs.iter().enumerate().find(is_it).map_or(&[], |(_, slot)| &slot.variables)
     }
 }
 

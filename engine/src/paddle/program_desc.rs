@@ -49,6 +49,8 @@ impl<'d> Decoder<'d> {
     fn declare(&mut self, var: &'d VarDesc) {
         self.ids.entry(&var.name).or_insert_with(|| {
             let id = self.program.declare(var.name.clone(), var.kind.declared());
+            let lod_level = var.kind.dense.as_ref().map_or(0, |dense| dense.lod_level);
+            self.program.variables[id.0].lod_level = lod_level.try_into().unwrap_or(0);
             if var.persistable && var.kind.is_stored() {
                 self.program.parameters.push(id);
             }
@@ -153,6 +155,8 @@ impl VarType {
 struct DenseDesc {
     #[prost(message, required, tag = 1)]
     tensor: TensorDesc,
+    #[prost(int32, tag = 2)]
+    lod_level: i32,
 }
 
 /// Also heads each record of a parameter file, whatever the program's format.

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use crate::error::Fault;
 use crate::graph::{Graph, MatMul, Node, Op, ValueId};
+use crate::tensor::permuted;
 
 /// NCHW from NHWC. Undoing it is worth a transpose of another operand, as a convolution follows.
 const FROM_CHANNELS_LAST: [usize; 4] = [0, 3, 1, 2];
@@ -135,7 +136,7 @@ impl Layout<'_> {
     /// Two transposes in a row become one, or none.
     fn transpose(&mut self, x: ValueId, order: &[usize]) -> Result<ValueId, Fault> {
         let key = match self.source(x) {
-            Some((source, first)) => (source, MatMul::arrange(order, &first)),
+            Some((source, first)) => (source, permuted(order, &first)),
             None => (x, order.to_vec()),
         };
         if let Some(&known) = self.made.get(&key) {

@@ -7,37 +7,12 @@ pub(crate) fn sizes_depend_on_data(graph: &Graph) -> bool {
     let mut from_data = vec![false; graph.value_count()];
     graph.inputs().iter().for_each(|port| from_data[port.value.index()] = true);
     for node in graph.nodes() {
-        let Some(last) = node.inputs.iter().rposition(|input| from_data[input.index()]) else {
-            continue;
-        };
-        if first_size_operand(&node.op).is_some_and(|first| last >= first) {
+        let mut deciding = node.op.size_operands().filter_map(|at| node.inputs.get(at));
+        if deciding.any(|input| from_data[input.index()]) {
             return true;
         }
-        node.outputs.iter().for_each(|output| from_data[output.index()] = node.op != Op::Shape);
+        let follows = node.op != Op::Shape && node.inputs.iter().any(|x| from_data[x.index()]);
+        node.outputs.iter().for_each(|output| from_data[output.index()] = follows);
     }
     false
-}
-
-/// From which operand on the elements decide the size of the output.
-fn first_size_operand(op: &Op) -> Option<usize> {
-    match op {
-        Op::Reshape | Op::Slice { .. } | Op::Expand | Op::Resize(_) => Some(1),
-        Op::Elementwise(_)
-        | Op::MatMul(_)
-        | Op::Conv(_)
-        | Op::ConvTranspose(_)
-        | Op::Fused(_)
-        | Op::Pool(_)
-        | Op::AdaptivePool { .. }
-        | Op::Reduce { .. }
-        | Op::ArgMax { .. }
-        | Op::Softmax { .. }
-        | Op::LayerNorm { .. }
-        | Op::CumSum { .. }
-        | Op::Gather { .. }
-        | Op::Transpose { .. }
-        | Op::Regroup { .. }
-        | Op::Concat { .. }
-        | Op::Shape => None,
-    }
 }

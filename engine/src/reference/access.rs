@@ -24,11 +24,11 @@ impl View<'_> {
         }
     }
 
-    pub(super) fn real(&self, index: usize) -> f64 {
+    pub fn real(&self, index: usize) -> f64 {
         self.get(index).real()
     }
 
-    pub(super) fn integer(&self, index: usize) -> i64 {
+    pub fn integer(&self, index: usize) -> i64 {
         match self.get(index) {
             Integer(n) => n,
             Real(x) => x as i64,

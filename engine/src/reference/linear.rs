@@ -3,12 +3,12 @@
 use super::access::offset;
 use super::elementwise::binary;
 use crate::graph::{Binary, Conv, ConvTranspose, MatMul, Number};
-use crate::tensor::{View, ViewMut};
+use crate::tensor::{View, ViewMut, permuted};
 
 pub(super) fn matmul(orders: &MatMul, lhs: View, rhs: View, out: &mut ViewMut) {
     let batch = out.shape.len() - 2;
     let [a, b] = orders.strides(lhs.shape, rhs.shape);
-    let depth = MatMul::arrange(&orders.lhs_order, lhs.shape)[lhs.shape.len() - 1];
+    let depth = permuted(&orders.lhs_order, lhs.shape)[lhs.shape.len() - 1];
     out.fill(|at| {
         let row = offset(&at[..batch], &a) + at[batch] * a[batch];
         let column = offset(&at[..batch], &b) + at[batch + 1] * b[batch + 1];

@@ -2,11 +2,14 @@
 //! fast kernel, and judge the fast kernels in tests. Floats are computed in `f64`.
 
 mod access;
+pub(crate) mod detection;
 mod elementwise;
 mod image;
 mod linear;
 mod movement;
 mod reduce;
+pub(crate) mod sequence;
+mod sort;
 
 pub(crate) use elementwise::division_by_zero;
 pub(crate) use movement::out_of_range;
@@ -38,6 +41,12 @@ pub(crate) fn run(op: &Op, inputs: &[View], outputs: &mut [ViewMut]) -> Result<(
             reduce::cumulative_sum(axis, exclusive, reverse, inputs[0], out);
         }
         &Op::Gather { axis } => movement::gather(axis, inputs[0], inputs[1], out)?,
+        &Op::GatherAlong { axis } => movement::gather_along(axis, inputs[0], inputs[1], out)?,
+        &Op::Scatter { axis, combine } => movement::scatter(axis, combine, inputs, out)?,
+        &Op::Sort { axis, descending } => sort::sort(axis, descending, inputs[0], out),
+        Op::Range => out.fill(|at| Number::Integer(at[0] as i64)),
+        Op::Detection(op) => detection::run(op, inputs, outputs)?,
+        Op::Sequence(op) => sequence::run(op, inputs, outputs)?,
         Op::Transpose { order } => movement::transpose(order, inputs[0], out),
         Op::Reshape | Op::Regroup { .. } => out.bytes.copy_from_slice(inputs[0].bytes),
         Op::Slice { axes, steps } => movement::slice(axes, steps, inputs, out),

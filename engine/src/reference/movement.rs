@@ -1,21 +1,64 @@
 //! Ops that only move elements, and so keep their bits.
 
 use super::access::{for_each_index, offset};
+use super::elementwise::binary;
 use crate::error::Fault;
-use crate::graph::{MatMul, slice_range};
-use crate::tensor::{View, ViewMut, broadcast_strides, split_shape, strides};
+use crate::graph::{Binary, slice_range};
+use crate::tensor::{View, ViewMut, broadcast_strides, permuted, split_shape, strides};
 
 pub(super) fn gather(axis: usize, x: View, indices: View, out: &mut ViewMut) -> Result<(), Fault> {
     let [_, size, inner] = split_shape(x.shape, axis..axis + 1);
     let (count, row_bytes) = (indices.shape.iter().product::<usize>(), inner * x.dtype.size());
     for (position, row) in out.bytes.chunks_exact_mut(row_bytes).enumerate() {
-        let index = indices.integer(position % count);
-        let Some(index) = usize::try_from(index).ok().filter(|&index| index < size) else {
-            return Err(out_of_range(index, size));
-        };
+        let index = checked(indices, position % count, size)?;
         row.copy_from_slice(&x.bytes[(position / count * size + index) * row_bytes..][..row_bytes]);
     }
     Ok(())
+}
+
+pub(super) fn gather_along(
+    axis: usize,
+    x: View,
+    indices: View,
+    out: &mut ViewMut,
+) -> Result<(), Fault> {
+    let count = out.shape.iter().product();
+    let picks = (0..count).map(|at| checked(indices, at, x.shape[axis]));
+    let mut picks = picks.collect::<Result<Vec<_>, _>>()?.into_iter();
+    let mut strides = strides(x.shape);
+    let along = std::mem::take(&mut strides[axis]);
+    copy(x, out, |at| offset(at, &strides) + picks.next().unwrap_or(0) * along);
+    Ok(())
+}
+
+pub(super) fn scatter(
+    axis: usize,
+    combine: Option<Binary>,
+    inputs: &[View],
+    out: &mut ViewMut,
+) -> Result<(), Fault> {
+    let [x, indices, updates] = [inputs[0], inputs[1], inputs[2]];
+    out.bytes.copy_from_slice(x.bytes);
+    let [_, size, inner] = split_shape(x.shape, axis..axis + 1);
+    let (count, row_bytes) = (indices.shape.iter().product::<usize>(), inner * x.dtype.size());
+    for (position, row) in updates.bytes.chunks_exact(row_bytes).enumerate() {
+        let target = position / count * size + checked(indices, position % count, size)?;
+        let Some(op) = combine else {
+            out.bytes[target * row_bytes..][..row_bytes].copy_from_slice(row);
+            continue;
+        };
+        for column in 0..inner {
+            let at = target * inner + column;
+            let old = View { bytes: out.bytes, ..x }.get(at);
+            out.set(at, binary(op, old, updates.get(position * inner + column)));
+        }
+    }
+    Ok(())
+}
+
+fn checked(indices: View, position: usize, size: usize) -> Result<usize, Fault> {
+    let index = indices.integer(position);
+    usize::try_from(index).ok().filter(|&at| at < size).ok_or_else(|| out_of_range(index, size))
 }
 
 pub(crate) fn out_of_range(index: i64, size: usize) -> Fault {
@@ -23,7 +66,7 @@ pub(crate) fn out_of_range(index: i64, size: usize) -> Fault {
 }
 
 pub(super) fn transpose(order: &[usize], x: View, out: &mut ViewMut) {
-    let strides = MatMul::arrange(order, &strides(x.shape));
+    let strides = permuted(order, &strides(x.shape));
     copy(x, out, |at| offset(at, &strides));
 }
 
@@ -58,7 +101,7 @@ pub(super) fn concat(axis: usize, parts: &[View], out: &mut ViewMut) {
     }
 }
 
-fn copy(x: View, out: &mut ViewMut, source: impl Fn(&[usize]) -> usize) {
+fn copy(x: View, out: &mut ViewMut, mut source: impl FnMut(&[usize]) -> usize) {
     let size = x.dtype.size();
     for_each_index(out.shape, |flat, at| {
         out.bytes[flat * size..][..size].copy_from_slice(&x.bytes[source(at) * size..][..size]);

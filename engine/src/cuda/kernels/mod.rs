@@ -68,8 +68,7 @@ pub(super) fn select(
 
 /// The inputs that the kernel of `node` reads as they are: all but a convolution's filter.
 pub(super) fn unpacked_inputs(node: &Node) -> impl Iterator<Item = ValueId> {
-    let op = if let Op::Fused(fused) = &node.op { &fused.anchor } else { &node.op };
-    let filter = matches!(op, Op::Conv(_) | Op::ConvTranspose(_)).then_some(1);
+    let filter = matches!(node.op.anchor(), Op::Conv(_) | Op::ConvTranspose(_)).then_some(1);
     let inputs = node.inputs.iter().enumerate();
     inputs.filter(move |&(index, _)| Some(index) != filter).map(|(_, &input)| input)
 }

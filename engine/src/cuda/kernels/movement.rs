@@ -5,14 +5,14 @@ use super::walk::signed;
 use super::{Forms, Kernel, vector_lanes};
 use crate::cuda::commands::{Arguments, Binder};
 use crate::cuda::source::{Source, c_type};
-use crate::graph::{Fact, MatMul, slice_range};
+use crate::graph::{Fact, slice_range};
 use crate::plan::Step;
-use crate::tensor::{split_shape, strides};
+use crate::tensor::{permuted, split_shape, strides};
 
 pub(super) fn transpose(source: &mut Source, order: Vec<usize>, output: &Fact) -> Kernel {
     copy(source, output, move |binder, step| Strided {
         start: binder.address(&step.inputs[0]),
-        strides: signed(MatMul::arrange(&order, &strides(&step.inputs[0].shape))),
+        strides: signed(permuted(&order, &strides(&step.inputs[0].shape))),
     })
 }
 

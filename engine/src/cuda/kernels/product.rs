@@ -9,6 +9,7 @@ use crate::cuda::source::Source;
 use crate::dtype::DType;
 use crate::graph::{Binary, Expr, Fact, MatMul, Op, Term, infer};
 use crate::plan::{Operand, Step};
+use crate::tensor::permuted;
 
 /// Both a convolution and a product have two operands of their own.
 pub(super) const ARITY: usize = 2;
@@ -25,7 +26,7 @@ pub(super) fn matmul(
     let orders = orders.clone();
     Some(ending.after(move |binder, step, shape, target| {
         let (lhs, rhs) = (&step.inputs[0], &step.inputs[1]);
-        let depth = MatMul::arrange(&orders.lhs_order, &lhs.shape)[lhs.shape.len() - 1];
+        let depth = permuted(&orders.lhs_order, &lhs.shape)[lhs.shape.len() - 1];
         let (batch, &[rows, columns]) = shape.split_last_chunk().expect("a product has rank 2");
         let mut factor = |operand: &Operand, strides, size: [usize; 2]| {
             let from = match depth {

@@ -10,6 +10,7 @@
 use std::cell::Cell;
 
 use super::harmless::is_harmless;
+use super::sequence::Lod;
 use crate::dtype::DType;
 use crate::error::{Fault, bail, ensure};
 use crate::graph::{Fact, Graph, Number, Symbol, ValueId};
@@ -44,8 +45,9 @@ pub(super) enum Scalar {
 
 pub(super) struct Call<'a> {
     pub graph: &'a mut Graph,
-    program: &'a Program,
-    operation: &'a Operation,
+    pub lod: &'a mut Lod,
+    pub program: &'a Program,
+    pub operation: &'a Operation,
     arguments: Vec<(&'a str, Argument<'a>)>,
     asked: Vec<Cell<bool>>,
 }
@@ -53,12 +55,13 @@ pub(super) struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn new(
         graph: &'a mut Graph,
+        lod: &'a mut Lod,
         program: &'a Program,
         operation: &'a Operation,
         arguments: Vec<(&'a str, Argument<'a>)>,
     ) -> Self {
         let asked = vec![Cell::new(false); arguments.len()];
-        Self { graph, program, operation, arguments, asked }
+        Self { graph, lod, program, operation, arguments, asked }
     }
 
     /// Refuses the arguments that the lowering did not ask for, unless they are harmless.
@@ -115,9 +118,7 @@ impl<'a> Call<'a> {
     /// Whether the program has a variable for the output that has this name in ProgramDesc, and
     /// this position in PIR.
     pub fn is_asked_for(&self, name: &str, position: usize) -> bool {
-        let slots = self.operation.outputs.iter().enumerate();
-        let mut filled = slots.filter(|(_, slot)| !slot.variables.is_empty());
-        filled.any(|(at, slot)| slot.name == name || (slot.name.is_empty() && at == position))
+        !self.operation.output(name, position).is_empty()
     }
 
     /// The type that the program declares for the op's main operand.
@@ -311,15 +312,7 @@ fn last(names: &str) -> &str {
     names.rsplit('|').next().unwrap_or(names)
 }
 
-/// The elements of a constant, in the types that Paddle passes attributes in.
 fn elements(fact: &Fact) -> Option<Vec<Number>> {
     let tensor = fact.constant()?;
-    Some(match tensor.dtype() {
-        DType::I32 => {
-            tensor.as_slice::<i32>()?.iter().map(|&n| Number::Integer(n.into())).collect()
-        }
-        DType::I64 => tensor.as_slice()?.iter().copied().map(Number::Integer).collect(),
-        DType::F32 => tensor.as_slice::<f32>()?.iter().map(|&x| Number::Real(x.into())).collect(),
-        _ => tensor.as_slice()?.iter().copied().map(Number::Real).collect(),
-    })
+    Some((0..tensor.len()).map(|index| tensor.view().get(index)).collect())
 }

@@ -2,30 +2,28 @@
 //!
 //! Each family of ops has a file with a table of [`Rule`]s and the lowerings that they name.
 
-mod activation;
-mod arithmetic;
 mod call;
-mod create;
-mod gradient;
+mod detection;
+mod flow;
 mod harmless;
-mod image;
-mod index;
 mod inputs;
-mod matrix;
-mod normalize;
-mod reduce;
+mod math;
 mod rules;
-mod shape;
+mod sequence;
+mod tensor;
 
 use std::collections::{BTreeSet, HashSet};
 
 use super::invalid;
 use super::program::{Operation, Program, VariableId};
 use crate::error::{Error, Fault, Result, bail, ensure};
-use crate::graph::{Graph, ValueId};
+use crate::graph::{Fact, Graph, ValueId};
+use crate::reference;
 use crate::tensor::Tensor;
 use call::{Argument, Call, Lowered, Refusal};
-use rules::{Match, Rule, rule};
+#[allow(unused_imports)]
+use rules::{Family, Match, Rule, list_rule, outputs_rule, rule};
+use sequence::Lod;
 
 /// Fails if the program has ops or types that we lack. To name all else that it would be refused
 /// for, it is then lowered without its weights.
@@ -61,6 +59,7 @@ pub(super) fn lower(program: &Program, weights: Vec<Tensor>) -> Result<Graph> {
 struct Lowering<'p> {
     program: &'p Program,
     graph: Graph,
+    lod: Lod,
     /// For each variable, the one whose state it has: itself, unless an in-place op made it.
     storage: Vec<VariableId>,
     states: Vec<State<'p>>,
@@ -83,6 +82,7 @@ impl<'p> Lowering<'p> {
         Self {
             program,
             graph: Graph::default(),
+            lod: Lod::default(),
             storage: (0..program.variables.len()).map(VariableId).collect(),
             states: vec![State::Unset; program.variables.len()],
             unsupported: BTreeSet::new(),
@@ -134,6 +134,7 @@ impl<'p> Lowering<'p> {
         for (port, fact) in self.program.inputs.iter().zip(inputs::accepted(self.program)) {
             ensure!(names.insert(&port.name), "two are named {}", port.name);
             let value = self.graph.input(&port.name, fact.map_err(|fault| fault.at(&port.name))?);
+            self.lod.declare_input(&mut self.graph, self.program, port, value)?;
             self.write(port.variable, State::Holds(value));
         }
         Ok(())
@@ -144,7 +145,7 @@ impl<'p> Lowering<'p> {
         for port in &self.program.outputs {
             self.graph.output(&port.name, self.read(port.variable)?);
         }
-        Ok(())
+        self.lod.declare_outputs(&mut self.graph)
     }
 
     fn operation(&mut self, operation: &'p Operation) -> Lowered<()> {
@@ -152,8 +153,6 @@ impl<'p> Lowering<'p> {
             return Err(Refusal::Unsupported(vec![operation.kind.clone()]));
         };
         let results = self.apply(&found, operation)?;
-        let (given, wanted) = (results.len(), operation.results().len());
-        ensure!(given == wanted, "it has {given} results, but the program expects {wanted}");
 
         for (slot, outputs) in operation.outputs.iter().enumerate() {
             // A batch norm lists the statistics that it reads as outputs too. They stay set.
@@ -163,8 +162,8 @@ impl<'p> Lowering<'p> {
                 }
             }
         }
-        for (&variable, value) in operation.results().iter().zip(results) {
-            if let Some(overwritten) = found.overwritten(operation) {
+        for (index, (variable, value)) in results.into_iter().enumerate() {
+            if let (0, Some(overwritten)) = (index, found.overwritten(operation)) {
                 self.storage[variable.0] = self.storage[overwritten.0];
             }
             let value = self.with_declared_rank(value, variable)?;
@@ -173,18 +172,32 @@ impl<'p> Lowering<'p> {
         Ok(())
     }
 
-    fn apply(&mut self, found: &Match, operation: &'p Operation) -> Lowered<Vec<ValueId>> {
-        let mut arguments = Vec::new();
+    fn apply(
+        &mut self,
+        found: &Match,
+        operation: &'p Operation,
+    ) -> Lowered<Vec<(VariableId, ValueId)>> {
+        let mut operands: Vec<(_, Vec<_>)> = Vec::new();
         for (name, variables) in found.operands(operation).filter(|(_, all)| !all.is_empty()) {
-            let values = variables.iter().map(|&id| self.read(id)).collect::<Lowered<_>>()?;
-            arguments.push((name, Argument::Tensors(values)));
+            operands
+                .push((name, variables.iter().map(|&id| self.read(id)).collect::<Lowered<_>>()?));
         }
+        let tensors = operands.iter().map(|(name, all)| (*name, Argument::Tensors(all.clone())));
         let attributes = operation.attributes.iter();
-        arguments.extend(attributes.map(|(name, value)| (&**name, Argument::Attribute(value))));
+        let attributes = attributes.map(|(name, value)| (&**name, Argument::Attribute(value)));
+        let arguments = tensors.chain(attributes).collect();
 
-        let mut call = Call::new(&mut self.graph, self.program, operation, arguments);
+        let first_node = self.graph.nodes().len();
+        let mut call =
+            Call::new(&mut self.graph, &mut self.lod, self.program, operation, arguments);
         let results = found.rule.apply(&mut call)?;
         call.finish()?;
+        // Later ops may need small results as axes or sizes, which must be known at load.
+        self.graph.settle(first_node, |op, inputs, outputs| {
+            reference::fold(op, inputs, outputs, Fact::SMALL)
+        })?;
+        let values: Vec<_> = results.iter().map(|&(_, value)| value).collect();
+        self.lod.pass_on(&mut self.graph, operation, &operands, &values)?;
         Ok(results)
     }
 

@@ -3,24 +3,19 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::{Call, Lowered, activation, arithmetic, create, gradient, image, index};
-use super::{matrix, normalize, reduce, shape};
+use super::{Call, Lowered, detection, flow, math, sequence, tensor};
+use crate::error::ensure;
 use crate::graph::ValueId;
 use crate::paddle::program::{Format, Operation, VariableId};
 
-/// The tables of rules, each under its heading in the manual.
-const FAMILIES: [(&str, &[Rule]); 10] = [
-    ("Activations", activation::RULES),
-    ("Arithmetic and logic", arithmetic::RULES),
-    ("Constants", create::RULES),
-    ("Gradients", gradient::RULES),
-    ("Images", image::RULES),
-    ("Indexing", index::RULES),
-    ("Matrices", matrix::RULES),
-    ("Normalisation", normalize::RULES),
-    ("Reductions", reduce::RULES),
-    ("Shapes", shape::RULES),
-];
+/// A table of rules, and its heading in the manual.
+pub(super) type Family = (&'static str, &'static [Rule]);
+
+fn families() -> impl Iterator<Item = &'static Family> {
+    [math::FAMILIES, tensor::FAMILIES, detection::FAMILIES, sequence::FAMILIES, flow::FAMILIES]
+        .into_iter()
+        .flatten()
+}
 
 /// An op, as each format spells it, and its lowering.
 pub(super) struct Rule {
@@ -35,6 +30,7 @@ pub(super) struct Rule {
 enum Body {
     Tensor(fn(&mut Call) -> Lowered),
     List(fn(&mut Call) -> Lowered<Vec<ValueId>>),
+    Outputs(&'static str, fn(&mut Call) -> Lowered<Vec<ValueId>>),
 }
 
 /// A rule for an op that gives one tensor.
@@ -55,11 +51,38 @@ pub(super) const fn list_rule(
     Rule { names, signature, body: Body::List(lower) }
 }
 
+/// A rule for an op with several outputs. `outputs` has their names in ProgramDesc, between spaces
+/// and in PIR's order, with `_` for one that is not computed: `Out _ State`. The lowering gives a
+/// tensor for each name, whether the program uses it or not; the last may take a list.
+pub(super) const fn outputs_rule(
+    names: &'static str,
+    signature: &'static str,
+    outputs: &'static str,
+    lower: fn(&mut Call) -> Lowered<Vec<ValueId>>,
+) -> Rule {
+    Rule { names, signature, body: Body::Outputs(outputs, lower) }
+}
+
 impl Rule {
-    pub fn apply(&self, call: &mut Call) -> Lowered<Vec<ValueId>> {
+    /// Lowers an op, and pairs its results with the variables that they are written to.
+    pub fn apply(&self, call: &mut Call) -> Lowered<Vec<(VariableId, ValueId)>> {
+        let operation = call.operation;
         match self.body {
-            Body::Tensor(lower) => Ok(vec![lower(call)?]),
-            Body::List(lower) => lower(call),
+            Body::Tensor(lower) => pair(&operation.results(), &[lower(call)?]),
+            Body::List(lower) => pair(&operation.results(), &lower(call)?),
+            Body::Outputs(names, lower) => {
+                let values = lower(call)?;
+                let named: Vec<_> =
+                    names.split_whitespace().enumerate().filter(|&(_, name)| name != "_").collect();
+                let mut pairs = Vec::new();
+                for (index, &(position, name)) in named.iter().enumerate() {
+                    let end = if index + 1 == named.len() { values.len() } else { index + 1 };
+                    if let variables @ [_, ..] = operation.output(name, position) {
+                        pairs.extend(pair(variables, &values[index..end])?);
+                    }
+                }
+                Ok(pairs)
+            }
         }
     }
 
@@ -74,6 +97,12 @@ impl Rule {
     fn signature_words(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.signature.split(['(', ',', ' ', ')']).filter(|word| !word.is_empty())
     }
+}
+
+fn pair(variables: &[VariableId], values: &[ValueId]) -> Lowered<Vec<(VariableId, ValueId)>> {
+    let (given, wanted) = (values.len(), variables.len());
+    ensure!(given == wanted, "it has {given} results, but the program expects {wanted}");
+    Ok(variables.iter().copied().zip(values.iter().copied()).collect())
 }
 
 pub(super) struct Match {
@@ -97,7 +126,7 @@ pub(super) fn find(format: Format, kind: &str) -> Option<Match> {
 }
 
 fn index_by(names: fn(&Rule) -> Vec<&'static str>) -> HashMap<&'static str, &'static Rule> {
-    let rules = FAMILIES.iter().flat_map(|&(_, rules)| rules);
+    let rules = families().flat_map(|&(_, rules)| rules);
     rules.flat_map(|rule| names(rule).into_iter().map(move |name| (name, rule))).collect()
 }
 
@@ -149,7 +178,7 @@ mod tests {
             }
         }
         let mut lacking = Vec::new();
-        for rule in FAMILIES.iter().flat_map(|&(_, rules)| rules) {
+        for rule in families().flat_map(|&(_, rules)| rules) {
             for (is_pir, names) in [(false, rule.program_desc_names()), (true, rule.pir_names())] {
                 let ops = names.into_iter().map(|name| (is_pir, name.to_owned()));
                 lacking.extend(ops.filter(|op| !recorded.remove(op)));
@@ -160,16 +189,29 @@ mod tests {
 
     #[test]
     fn the_manual_lists_the_ops() {
-        let mut table = "| Family | ProgramDesc | PIR |\n|---|---|---|\n".to_owned();
-        for (family, rules) in FAMILIES {
-            let [program_desc, pir] = [Rule::program_desc_names, Rule::pir_names].map(|names| {
-                let mut names: Vec<_> = rules.iter().flat_map(names).collect();
+        let mut headings: Vec<_> = families().map(|&(heading, _)| heading).collect();
+        headings.sort_unstable();
+        headings.dedup();
+        let mut page = "# Supported ops\n\nThis page is generated from the importer's tables. \
+            [Models](models.md) has the limits.\n"
+            .to_owned();
+        for heading in headings {
+            page += &format!("\n## {heading}\n\n");
+            let tables = families().filter(|family| family.0 == heading);
+            let rules: Vec<_> = tables.flat_map(|&(_, rules)| rules).collect();
+            let formats = [Rule::program_desc_names, Rule::pir_names];
+            for (format, names) in ["ProgramDesc", "PIR"].into_iter().zip(formats) {
+                let mut names: Vec<_> = rules.iter().copied().flat_map(names).collect();
                 names.sort_unstable();
-                names.join("`, `")
-            });
-            table += &format!("| {family} | `{program_desc}` | `{pir}` |\n");
+                if !names.is_empty() {
+                    page += &format!("- **{format}:** `{}`\n", names.join("`, `"));
+                }
+            }
         }
-        let manual = fs::read_to_string(in_crate("../docs/models.md")).unwrap();
-        assert!(manual.contains(&format!("{table}\n")), "docs/models.md should hold:\n\n{table}");
+        let path = in_crate("../docs/ops.md");
+        if std::env::var_os("SAMPAN_BLESS").is_some() {
+            fs::write(&path, &page).unwrap();
+        }
+        assert!(fs::read_to_string(path).unwrap() == page, "rewrite it with SAMPAN_BLESS=1");
     }
 }

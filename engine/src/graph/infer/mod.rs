@@ -1,16 +1,16 @@
 //! Each op's type and shape rule. The same rules serve at load, where some dimensions are
 //! unknown, and in planning, where none is; so what they accept, every device can run.
 
+mod image;
+
 use std::ops::Range;
 
 use super::fact::product;
-use super::{Conv, ConvTranspose, Dim, Dims, Expr, Fact, MatMul, Op, Reduction, Resize, Term};
+use super::{Dim, Dims, Expr, Fact, MatMul, Op, Reduction, Term};
 use crate::dtype::DType;
 use crate::error::{Fault, bail, ensure};
-use crate::tensor::byte_size;
-
-/// A request can name the size to resize to, and each row and column of it takes a table entry.
-const MAX_RESIZED_SIDE: usize = 1 << 20;
+use crate::tensor::{byte_size, permuted};
+use image::{conv, conv_transpose, resize, resized, with_image_size};
 
 /// What is known about the outputs of `op`, given what is known about its inputs.
 pub(crate) fn infer(op: &Op, inputs: &[&Fact]) -> Result<Vec<Fact>, Fault> {
@@ -22,6 +22,8 @@ pub(crate) fn infer(op: &Op, inputs: &[&Fact]) -> Result<Vec<Fact>, Fault> {
             let result = infer(&fused.anchor, own)?;
             elementwise(&fused.epilogue, &result.iter().chain(others.to_vec()).collect::<Vec<_>>())?
         }
+        Op::Detection(op) => op.infer(inputs)?,
+        Op::Sequence(op) => op.infer(inputs)?,
         _ => vec![single(op, inputs)?],
     };
     for output in &outputs {
@@ -67,9 +69,22 @@ fn single(op: &Op, inputs: &[&Fact]) -> Result<Fact, Fault> {
             Ok(Fact::new(x.dtype, x.dims.clone()))
         }
         (&Op::Gather { axis }, [x, indices]) => gather(x, indices, axis),
+        (&Op::GatherAlong { axis }, [x, indices]) => gather_along(x, indices, axis),
+        (&Op::Scatter { axis, combine }, [x, indices, updates]) => {
+            let wanted = gather(x, indices, axis)?;
+            let fits = (updates.dtype, updates.rank()) == (x.dtype, wanted.rank())
+                && updates.dims.iter().zip(&wanted.dims).all(|(&a, &b)| agree(a, b));
+            ensure!(fits, "the updates must be {wanted}, but are {updates}");
+            ensure!(combine.is_none() || x.dtype != DType::U64, "cannot combine {x}");
+            Ok(Fact::new(x.dtype, x.dims.clone()))
+        }
+        (&Op::Sort { axis, .. }, [x, count]) => sort(x, axis, integer(count)?),
+        (Op::Range, [count]) => {
+            Ok(Fact::new(DType::I64, [integer(count)?.map(|count| count.max(0) as usize)]))
+        }
         (Op::Transpose { order }, [x]) => {
             ensure!(is_order(order, x.rank()), "{order:?} is no order of the axes of {x}");
-            Ok(Fact::new(x.dtype, MatMul::arrange(order, &x.dims)))
+            Ok(Fact::new(x.dtype, permuted(order, &x.dims)))
         }
         (Op::Reshape, [x, shape]) => Ok(reshape(x, shape)?.holding(x.partial_integers())),
         (Op::Regroup { groups }, [x]) => Ok(regroup(x, groups)?.holding(x.partial_integers())),
@@ -98,7 +113,7 @@ fn elementwise(expr: &Expr, inputs: &[&Fact]) -> Result<Vec<Fact>, Fault> {
     dtypes.into_iter().zip(expr.reads(inputs.len())).map(output).collect()
 }
 
-fn broadcast(a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>, Fault> {
+pub(super) fn broadcast(a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>, Fault> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     let mut dims = long.to_vec();
     for (dim, &other) in dims.iter_mut().rev().zip(short.iter().rev()) {
@@ -116,8 +131,8 @@ fn matmul(orders: &MatMul, lhs: &Fact, rhs: &Fact) -> Result<Fact, Fault> {
     for (order, x) in [(&orders.lhs_order, lhs), (&orders.rhs_order, rhs)] {
         ensure!(order.is_empty() || is_order(order, x.rank()), "{order:?} is no order for {x}");
     }
-    let a = MatMul::arrange(&orders.lhs_order, &lhs.dims);
-    let b = MatMul::arrange(&orders.rhs_order, &rhs.dims);
+    let a = permuted(&orders.lhs_order, &lhs.dims);
+    let b = permuted(&orders.rhs_order, &rhs.dims);
     match (&a[..], &b[..]) {
         ([a_batch @ .., rows, a_depth], [b_batch @ .., b_depth, columns])
             if agree(*a_depth, *b_depth) =>
@@ -126,99 +141,6 @@ fn matmul(orders: &MatMul, lhs: &Fact, rhs: &Fact) -> Result<Fact, Fault> {
         }
         _ => bail!("cannot multiply matrices of shapes {} and {}", Dims(&a), Dims(&b)),
     }
-}
-
-fn conv(&Conv { window, groups }: &Conv, x: &Fact, filter: &Fact) -> Result<Fact, Fault> {
-    window.check()?;
-    let [outputs, group_inputs] = filter_channels(x, filter, window.size, groups)?;
-    let mut output = resized(x, |axis, input| window.positions(axis, input, false))?;
-    check_channels(x, group_inputs * groups)?;
-    output.dims[3] = Some(outputs);
-    Ok(output)
-}
-
-fn conv_transpose(spec: &ConvTranspose, x: &Fact, filter: &Fact) -> Result<Fact, Fault> {
-    let window = spec.window;
-    window.check()?;
-    let [inputs, group_outputs] = filter_channels(x, filter, window.size, spec.groups)?;
-    let mut output = resized(x, |axis, input| {
-        let (stride, [before, after]) = (window.stride[axis], window.pads(axis, input));
-        let full = input.saturating_sub(1).saturating_mul(stride).saturating_add(window.span(axis));
-        let size = match spec.output_size {
-            Some(size) => size[axis],
-            None => full.saturating_add(spec.output_padding[axis]).saturating_sub(before + after),
-        };
-        ensure!(input > 0 && size > 0, "a size of {input} is too small for {window}");
-        let extra = size.saturating_add(before + after).checked_sub(full);
-        let reachable = spec.output_size.is_none() || extra.is_some_and(|extra| extra < stride);
-        ensure!(reachable, "a size of {input} cannot give {size} with {window}");
-        Ok(size)
-    })?;
-    check_channels(x, inputs)?;
-    output.dims[3] = Some(group_outputs * spec.groups);
-    Ok(output)
-}
-
-/// A filter's first two dimensions, the first of which is split into groups.
-fn filter_channels(
-    x: &Fact,
-    filter: &Fact,
-    size: [usize; 2],
-    groups: usize,
-) -> Result<[usize; 2], Fault> {
-    float(&[x, filter])?;
-    match filter.shape().as_deref() {
-        Some(&[all @ (1..), each @ (1..), height, width])
-            if [height, width] == size && all.checked_rem(groups) == Some(0) =>
-        {
-            Ok([all, each])
-        }
-        _ => bail!("{filter} is no filter of size {size:?} in {groups} groups"),
-    }
-}
-
-fn check_channels(x: &Fact, expected: usize) -> Result<(), Fault> {
-    let channels = x.dims[3].unwrap_or(expected);
-    ensure!(channels == expected, "the filter takes {expected} channels, but got {channels}");
-    Ok(())
-}
-
-fn resize(spec: &Resize, x: &Fact, size: &[&Fact]) -> Result<Fact, Fault> {
-    let valid = spec.scale.iter().flatten().all(|scale| scale.is_finite() && *scale > 0.0);
-    ensure!(valid, "a scale must be above 0, not {:?}", spec.scale.unwrap_or_default());
-    match (size, spec.scale) {
-        ([size], _) => match integer_list(size)?[..] {
-            [height, width] => {
-                with_image_size(x, [height, width].map(|size| size.map(|n| n.max(0) as usize)))
-            }
-            _ => bail!("an image's size has two entries, but is {size}"),
-        },
-        ([], Some(scale)) => {
-            let scaled = resized(x, |axis, input| Ok((input as f32 * scale[axis]) as usize))?;
-            with_image_size(x, [scaled.dims[1], scaled.dims[2]])
-        }
-        _ => bail!("a resize needs one size or a scale"),
-    }
-}
-
-/// The image `x` with a new height and width, each worked out from the old where that is known.
-fn resized(x: &Fact, size: impl Fn(usize, usize) -> Result<usize, Fault>) -> Result<Fact, Fault> {
-    ensure!(x.rank() == 4, "expected an image of rank 4, not {x}");
-    let mut output = Fact::new(float(&[x])?, x.dims.clone());
-    for axis in 0..2 {
-        output.dims[axis + 1] = x.dims[axis + 1].map(|input| size(axis, input)).transpose()?;
-    }
-    Ok(output)
-}
-
-fn with_image_size(x: &Fact, size: [Dim; 2]) -> Result<Fact, Fault> {
-    let mut output = resized(x, |_, input| Ok(input))?;
-    let empty = x.dims[1..3].contains(&Some(0)) || size.contains(&Some(0));
-    ensure!(!empty, "cannot resize an image from {} to {}", Dims(&x.dims[1..3]), Dims(&size));
-    let fits = size.iter().flatten().all(|&side| side <= MAX_RESIZED_SIDE);
-    ensure!(fits, "a size of {} is over the limit of {MAX_RESIZED_SIDE} a side", Dims(&size));
-    output.dims[1..3].copy_from_slice(&size);
-    Ok(output)
 }
 
 fn reduced(x: &Fact, axes: &[usize], dtype: DType, needs_element: bool) -> Result<Fact, Fault> {
@@ -244,6 +166,28 @@ fn gather(x: &Fact, indices: &Fact, axis: usize) -> Result<Fact, Fault> {
     };
     let dims = [&x.dims[..axis], &indices.dims, &x.dims[axis + 1..]].concat();
     Ok(Fact::new(x.dtype, dims).holding(picked()))
+}
+
+fn gather_along(x: &Fact, indices: &Fact, axis: usize) -> Result<Fact, Fault> {
+    gather(x, indices, axis)?;
+    let within = |other: usize| {
+        other == axis || x.dims[other].is_none() || indices.dims[other] <= x.dims[other]
+    };
+    let fits = x.rank() == indices.rank() && (0..x.rank()).all(within);
+    ensure!(fits, "{indices} are no indices along axis {axis} of {x}");
+    Ok(Fact::new(x.dtype, indices.dims.clone()))
+}
+
+fn sort(x: &Fact, axis: usize, count: Option<i64>) -> Result<Fact, Fault> {
+    check_axis(x, axis)?;
+    ensure!(x.dtype != DType::U64, "cannot sort {x}");
+    let mut dims = x.dims.clone();
+    if let Some(count) = count {
+        let fits = count >= 0 && dims[axis].is_none_or(|size| count as usize <= size);
+        ensure!(fits, "cannot take {count} elements along axis {axis} of {x}");
+    }
+    dims[axis] = count.map(|count| count as usize);
+    Ok(Fact::new(DType::I64, dims))
 }
 
 fn reshape(x: &Fact, shape: &Fact) -> Result<Fact, Fault> {
@@ -363,7 +307,15 @@ fn expand(x: &Fact, shape: &Fact) -> Result<Fact, Fault> {
     Ok(Fact::new(x.dtype, target.iter().enumerate().map(dim).collect::<Result<Vec<_>, _>>()?))
 }
 
-fn integer_list(fact: &Fact) -> Result<Vec<Option<i64>>, Fault> {
+/// The one element of a tensor of any rank, where it is known.
+pub(super) fn integer(fact: &Fact) -> Result<Option<i64>, Fault> {
+    match fact.partial_integers().as_deref() {
+        Some(&[only]) => Ok(only),
+        _ => bail!("expected one integer, not {fact}"),
+    }
+}
+
+pub(super) fn integer_list(fact: &Fact) -> Result<Vec<Option<i64>>, Fault> {
     let elements = fact.partial_integers();
     elements.ok_or_else(|| Fault(format!("expected a short list of integers, not {fact}")))
 }
@@ -373,7 +325,7 @@ fn list(entries: &[Option<i64>]) -> String {
     format!("[{}]", entries.iter().map(show).collect::<Vec<_>>().join(", "))
 }
 
-fn float(operands: &[&Fact]) -> Result<DType, Fault> {
+pub(super) fn float(operands: &[&Fact]) -> Result<DType, Fault> {
     let dtype = operands[0].dtype;
     ensure!(dtype.is_float(), "expected floats, not {}", operands[0]);
     for other in operands {
@@ -382,7 +334,7 @@ fn float(operands: &[&Fact]) -> Result<DType, Fault> {
     Ok(dtype)
 }
 
-fn check_axis(x: &Fact, axis: usize) -> Result<(), Fault> {
+pub(super) fn check_axis(x: &Fact, axis: usize) -> Result<(), Fault> {
     ensure!(axis < x.rank(), "{x} has no axis {axis}");
     Ok(())
 }
@@ -391,6 +343,6 @@ fn is_order(order: &[usize], rank: usize) -> bool {
     order.len() == rank && (0..rank).all(|axis| order.contains(&axis))
 }
 
-fn agree(a: Dim, b: Dim) -> bool {
+pub(super) fn agree(a: Dim, b: Dim) -> bool {
     a.is_none() || b.is_none() || a == b
 }

@@ -1,10 +1,10 @@
 //! Reductions and scans.
 
-use super::call::resolve_axis;
-use super::{Call, Lowered, Rule, rule};
 use crate::dtype::DType;
 use crate::graph::Reduction::{self, Max, Mean, Min, Product, Sum};
 use crate::graph::{Op, ValueId};
+use crate::paddle::lower::call::resolve_axis;
+use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
     rule("arg_max", "argmax(X, axis)", arg_max),

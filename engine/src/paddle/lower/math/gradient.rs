@@ -1,11 +1,10 @@
 //! The gradients of elementwise ops, which are elementwise expressions themselves.
 
 use super::arithmetic::aligned_operands;
-use super::call::Combine;
-use super::rules::list_rule;
-use super::{Call, Lowered, Rule, rule};
 use crate::error::{Fault, ensure};
 use crate::graph::{Binary, Dim, Graph, Op, Reduction, ValueId};
+use crate::paddle::lower::call::Combine;
+use crate::paddle::lower::{Call, Lowered, Rule, list_rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
     rule("relu_grad", "relu_grad(Out, Out@GRAD)", |op| {

@@ -1,12 +1,12 @@
 //! Elementwise arithmetic, comparisons and logic.
 
-use super::call::{Combine, Scalar};
-use super::{Call, Lowered, Rule, rule};
 use crate::dtype::DType;
 use crate::error::{Fault, ensure};
 use crate::graph::Binary::{And, Equal, Less, LessEqual, Max, Min, Or, Pow};
 use crate::graph::Unary::Not;
 use crate::graph::{Symbol, ValueId};
+use crate::paddle::lower::call::{Combine, Scalar};
+use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
     rule("elementwise_add", "add(X, Y)", |op| binary(op, |x, y| x + y)),

@@ -1,8 +1,8 @@
 //! Matrix products.
 
-use super::{Call, Lowered, Rule, rule};
 use crate::error::{Fault, ensure};
 use crate::graph::{Graph, MatMul, Op, ValueId};
+use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
     rule("bmm", "bmm(X, Y)", matmul),
@@ -47,7 +47,7 @@ fn matrix(
 fn mul(op: &mut Call) -> Lowered {
     let (x, x_kept) = (op.tensor("X")?, op.size("x_num_col_dims", 1)?);
     let (y, y_summed) = (op.tensor("Y")?, op.size("y_num_col_dims", 1)?);
-    let weights = super::shape::as_matrix(op.graph, y, y_summed)?;
+    let weights = crate::paddle::lower::tensor::as_matrix(op.graph, y, y_summed)?;
     let product = project(op.graph, x, x_kept, weights)?;
     if op.rank(y) == y_summed + 1 {
         return Ok(product);

@@ -1,10 +1,9 @@
 //! Ops that pick parts of a tensor, or join them.
 
-use super::rules::list_rule;
-use super::{Call, Lowered, Rule, rule};
 use crate::error::{Fault, ensure};
 use crate::graph::Binary::{And, Equal};
 use crate::graph::{Graph, Op, ValueId};
+use crate::paddle::lower::{Call, Lowered, Rule, list_rule, rule};
 use crate::tensor::Tensor;
 
 pub(super) const RULES: &[Rule] = &[

@@ -1,10 +1,10 @@
 //! Ops that read or change a tensor's shape.
 
-use super::call::resolve_axis;
-use super::{Call, Lowered, Rule, rule};
 use crate::dtype::DType;
 use crate::error::{Fault, ensure};
 use crate::graph::{Fact, Graph, Op, ValueId};
+use crate::paddle::lower::call::resolve_axis;
+use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
     rule("expand_v2", "expand(X, shape)", expand),
@@ -13,7 +13,6 @@ pub(super) const RULES: &[Rule] = &[
     rule("reshape reshape2", "reshape(X, shape)", reshape),
     rule("shape", "shape(Input)", |op| shape(op, DType::I32)),
     rule("", "shape64(Input)", |op| shape(op, DType::I64)),
-    rule("squeeze2", "squeeze(X, axes)", squeeze),
     rule("transpose transpose2", "transpose(X)", transpose),
     rule("unsqueeze2", "unsqueeze(X, axes)", unsqueeze),
 ];
@@ -29,7 +28,7 @@ fn flatten_to_matrix(op: &mut Call) -> Lowered {
 }
 
 /// The axes before `axis` become the rows, and the others the columns.
-pub(super) fn as_matrix(graph: &mut Graph, x: ValueId, axis: usize) -> Result<ValueId, Fault> {
+pub fn as_matrix(graph: &mut Graph, x: ValueId, axis: usize) -> Result<ValueId, Fault> {
     match (graph.fact(x).rank(), axis) {
         (2, 1) => Ok(x),
         (rank, _) => graph.add(Op::Regroup { groups: vec![0..axis, axis..rank] }, &[x]),
@@ -56,21 +55,6 @@ fn reshape(op: &mut Call) -> Lowered {
 fn shape(op: &mut Call, dtype: DType) -> Lowered {
     let dims = op.graph.add(Op::Shape, &[op.tensor("Input")?])?;
     Ok(op.graph.cast(dims, dtype)?)
-}
-
-/// Paddle leaves an axis alone unless its size is 1, but a graph's ranks are fixed at load. So
-/// where a size is open, the declared one decides; failing that, a listed axis must be 1.
-fn squeeze(op: &mut Call) -> Lowered {
-    let x = op.tensor("X")?;
-    let (dims, declared) = (&op.graph.fact(x).dims, op.declared_operand());
-    let size = |axis: usize| dims[axis].or_else(|| *declared?.dims.get(axis)?);
-    let listed = op.axes("axes", dims.len().max(1))?;
-    let drops = |&axis: &usize| match size(axis) {
-        Some(size) => size == 1 && (listed.is_empty() || listed.contains(&axis)),
-        None => listed.contains(&axis),
-    };
-    let dropped: Vec<_> = (0..dims.len()).filter(drops).collect();
-    Ok(op.graph.squeeze(x, &dropped)?)
 }
 
 /// Each axis counts in the shape that those before it have left.

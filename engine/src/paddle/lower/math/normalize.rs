@@ -1,9 +1,9 @@
 //! Normalisations.
 
-use super::call::{Combine, Scalar};
 use super::create::fill;
-use super::{Call, Lowered, Rule, rule};
 use crate::graph::{Op, Reduction, Unary, ValueId};
+use crate::paddle::lower::call::{Combine, Scalar};
+use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
     rule("batch_norm", "batch_norm(X, Mean, Variance, Scale, Bias)", batch_norm),

@@ -3,8 +3,8 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::normalize::with_channels;
-use super::{Call, Lowered, Rule, rule};
 use crate::graph::{Binary, Symbol, Unary};
+use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
     rule("abs", "abs(X)", |op| unary(op, Unary::Abs)),

@@ -1,10 +1,10 @@
 //! Convolution, pooling and resizing.
 
-use super::{Call, Lowered, Rule, rule};
 use crate::error::{bail, ensure};
 use crate::graph::Interpolation::{self, Linear, Nearest};
 use crate::graph::{Conv, ConvTranspose, Op, Padding, Pool, PoolKind, Reduction};
 use crate::graph::{Resize, Sampling, ValueId, Window};
+use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
     rule("conv2d", "conv2d(Input, Filter)", conv),

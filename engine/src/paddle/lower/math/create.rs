@@ -2,11 +2,11 @@
 
 use half::f16;
 
-use super::call::Scalar;
-use super::{Call, Lowered, Rule, rule};
 use crate::dtype::DType;
 use crate::error::{Fault, ensure};
 use crate::graph::{Fact, Number, Op, ValueId};
+use crate::paddle::lower::call::Scalar;
+use crate::paddle::lower::{Call, Lowered, Rule, rule};
 use crate::tensor::{Tensor, byte_size};
 
 pub(super) const RULES: &[Rule] = &[
@@ -52,7 +52,12 @@ fn fill_like(op: &mut Call) -> Lowered {
 }
 
 /// Only a small tensor is made at once, so that a huge shape allocates nothing at load.
-pub(super) fn fill(op: &mut Call, shape: ValueId, dtype: DType, value: Scalar) -> Lowered {
+pub(in crate::paddle::lower) fn fill(
+    op: &mut Call,
+    shape: ValueId,
+    dtype: DType,
+    value: Scalar,
+) -> Lowered {
     let element = match value {
         Scalar::Known(number) => op.graph.constant(tensor(dtype, &[], &[Number::Real(number)])?),
         Scalar::Computed(element) => op.graph.cast(element, dtype)?,

@@ -1,0 +1,5 @@
+//! Ops that find, decode and select boxes.
+
+use super::Family;
+
+pub(super) const FAMILIES: &[Family] = &[];

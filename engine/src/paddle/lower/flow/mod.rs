@@ -1,0 +1,5 @@
+//! Branches, loops and tensor arrays.
+
+use super::Family;
+
+pub(super) const FAMILIES: &[Family] = &[];
