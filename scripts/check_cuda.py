@@ -1,10 +1,10 @@
 """Check the CUDA back end with no GPU.
 
-NVIDIA's NVRTC must compile the kernels of every fixture and zoo model for sm_75 and sm_90, the
-zoo's models must never leave the card, and one of them must match Paddle on the stand-ins.
+NVIDIA's NVRTC must compile the kernels of every fixture and of the zoo's core seven for sm_75 and
+sm_90. The seven must never leave the card, and one must match Paddle on the stand-ins. The zoo's
+other models may fall back to the host, and must load on the stand-ins.
 """
 
-import argparse
 import ctypes
 import os
 import subprocess
@@ -13,7 +13,8 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
-from checking import TIMEOUT_S, report
+from checking import TIMEOUT_S, Sampan, built_models, parse_names, report
+from serving import serve
 from zoo.catalog import CATALOG
 
 SCRIPTS = Path(__file__).resolve().parent
@@ -21,6 +22,7 @@ ENGINE_TESTS = SCRIPTS.parent / "engine" / "tests"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sampan"
 STANDINS = CACHE / "standin"
 NVRTC_WHEEL = "nvidia-cuda-nvrtc==13.0.88"
+REAL_NVRTC = "SAMPAN_STANDIN_REAL_NVRTC"
 PRECISIONS = ("f32", "f16")
 
 
@@ -36,15 +38,13 @@ def real_nvrtc() -> Path:
 def inspect(binary: str, model: Path, precision: str, view: str) -> str:
     command = [binary, "inspect", str(model), "--device", "cuda", "--precision", precision, view]
     done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
-    if done.returncode != 0 or not done.stdout:
+    if done.returncode != 0:
         sys.exit(f"{' '.join(command)} exited with {done.returncode}: {done.stderr.strip()}")
     return done.stdout
 
 
 def compile_errors(source: str) -> list[str]:
     """The stand-in hands the source to the real NVRTC for both targets, and remembers successes."""
-    if "__global__" not in source:
-        return ["it has no kernel"]
     nvrtc = ctypes.CDLL(str(STANDINS / "libnvrtc.so"))
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), None, 0, None, None)
@@ -59,7 +59,20 @@ def compile_errors(source: str) -> list[str]:
 
 def host_steps(binary: str, model: Path, precision: str) -> list[str]:
     graph = inspect(binary, model, precision, "--graph")
+    if "__global__" not in inspect(binary, model, precision, "--kernels"):
+        return ["it has no kernel"]
     return [line for line in graph.splitlines() if line.endswith("host")]
+
+
+def load_faults(binary: str, model: Path) -> list[str]:
+    """NVRTC and the warm-up run are left out, as each would take longer than the load."""
+    sampan = Sampan(binary, ["--device", "cuda", "--log-level", "warn"])
+    environment = {name: value for name, value in os.environ.items() if name != REAL_NVRTC}
+    try:
+        with serve(sampan, [model], config="warmup = []", environment=environment):
+            return []
+    except SystemExit as failure:
+        return [str(failure)]
 
 
 def script_faults(script: str, *arguments: str | Path) -> list[str]:
@@ -68,8 +81,11 @@ def script_faults(script: str, *arguments: str | Path) -> list[str]:
     return [done.stdout] if done.returncode else []
 
 
-def start_checks(pool: Executor, binary: str, zoo: Path) -> dict[str, Future[list[str]]]:
-    published = [zoo / name for name in CATALOG]
+def start_checks(
+    pool: Executor, binary: str, zoo: Path, names: list[str]
+) -> dict[str, Future[list[str]]]:
+    models = built_models(zoo, names)
+    core = [model for model in models if not CATALOG[model.name].archived]
     fixtures = sorted((ENGINE_TESTS / "fixtures").iterdir())
     loadable = [folder for folder in fixtures if not folder.name.startswith("unsupported")]
     on_standins = (binary, zoo, "ppocr-cls", "--", "--device", "cuda")
@@ -77,27 +93,27 @@ def start_checks(pool: Executor, binary: str, zoo: Path) -> dict[str, Future[lis
         "planted bugs are caught": pool.submit(script_faults, "check_standins.py", STANDINS),
         "ppocr-cls matches Paddle": pool.submit(script_faults, "check_models.py", *on_standins),
     }
+    for model in models:
+        if model not in core:
+            checks[f"{model.name} loads"] = pool.submit(load_faults, binary, model)
     # A model's two formats often give the same source.
     compile_once = cache(lambda source: pool.submit(compile_errors, source))
     for precision in PRECISIONS:
-        for model in published:
+        for model in core:
             name = f"{model.name} stays on the card in {precision}"
             checks[name] = pool.submit(host_steps, binary, model, precision)
-        for model in published + loadable:
+        for model in core + loadable:
             source = inspect(binary, model, precision, "--kernels")
             checks[f"{model.name} compiles in {precision}"] = compile_once(source)
     return checks
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sampan", help="the binary")
-    parser.add_argument("zoo", type=Path)
-    args = parser.parse_args()
+    sampan, zoo, names = parse_names(__doc__)
     subprocess.run([ENGINE_TESTS / "standin" / "build.sh", STANDINS], check=True)
-    os.environ.update(SAMPAN_CUDA_PATH=str(STANDINS), SAMPAN_STANDIN_REAL_NVRTC=str(real_nvrtc()))
+    os.environ.update({"SAMPAN_CUDA_PATH": str(STANDINS), REAL_NVRTC: str(real_nvrtc())})
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        checks = start_checks(pool, args.sampan, args.zoo)
+        checks = start_checks(pool, sampan.binary, zoo, names or list(CATALOG))
         return report((name, check.result()) for name, check in checks.items())
 
 

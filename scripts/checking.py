@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zoo.cases import Case, recorded_cases
-from zoo.catalog import CATALOG
+from zoo.catalog import CATALOG, skip_for_want_of_archives
 from zoo.tensors import Tensors, load_tensors
 
 TIMEOUT_S = 120
@@ -27,11 +27,19 @@ class Sampan:
     def command(self, subcommand: str, *arguments: str | Path) -> list[str]:
         return [self.binary, subcommand, *map(str, arguments), *self.flags]
 
+    def differences_from_paddle(self, case: Case) -> list[str]:
+        try:
+            return case.differences_from_paddle(self.run(case))
+        except NoAnswerError as error:
+            return [str(error)]
+
     def run(self, case: Case) -> Tensors:
+        return self.run_with(case.model, "--inputs", case.inputs_file)
+
+    def run_with(self, model: Path, *input_flags: str | Path) -> Tensors:
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch, "out.npz")
-            flags = ("--inputs", case.inputs_file, "--output", output)
-            command = self.command("run", case.model, *flags)
+            command = self.command("run", model, *input_flags, "--output", output)
             try:
                 done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
             except subprocess.TimeoutExpired:
@@ -42,17 +50,32 @@ class Sampan:
             return load_tensors(output)
 
 
+def built_models(zoo: Path, names: Iterable[str]) -> list[Path]:
+    """The folders of these models, less those that the zoo had no archive for."""
+    archived = {name for name, entry in CATALOG.items() if entry.archived}
+    models = [zoo / name for name in names]
+    absent = [model for model in models if model.name in archived and not model.exists()]
+    skip_for_want_of_archives([model.name for model in absent])
+    return [model for model in models if model not in absent]
+
+
 def parse_command_line(description: str) -> tuple[Sampan, list[Case]]:
+    sampan, zoo, names = parse_names(description)
+    models = built_models(zoo, names or CATALOG)
+    return sampan, [case for model in models for case in recorded_cases(model)]
+
+
+def parse_names(description: str) -> tuple[Sampan, Path, list[str]]:
+    """The binary with its flags, the zoo, and the models that are named."""
     parser = argparse.ArgumentParser(
         description=description, epilog="Flags after `--`, such as --threads 1, go to sampan."
     )
     parser.add_argument("sampan", help="the binary")
     parser.add_argument("zoo", type=Path)
-    parser.add_argument("models", nargs="*", default=list(CATALOG), help="default: all")
+    parser.add_argument("models", nargs="*", help="default: all")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     args = parser.parse_args(sys.argv[1:split])
-    cases = [case for name in args.models for case in recorded_cases(args.zoo / name)]
-    return Sampan(args.sampan, sys.argv[split + 1 :]), cases
+    return Sampan(args.sampan, sys.argv[split + 1 :]), args.zoo, args.models
 
 
 def report(results: Iterable[tuple[str, list[str]]]) -> int:

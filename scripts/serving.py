@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,15 +24,25 @@ class Running:
 
 
 @contextmanager
-def serve(sampan: Sampan, models: Collection[Path]) -> Iterator[Running]:
+def serve(
+    sampan: Sampan,
+    models: Collection[Path],
+    *,
+    config: str = "",
+    environment: Mapping[str, str] | None = None,
+) -> Iterator[Running]:
     """Serves a repository of copies of these model folders, and yields once it is ready."""
     with tempfile.TemporaryDirectory() as repository:
         for model in models:
             folder = Path(repository, model.name)
             shutil.copytree(model, folder, ignore=shutil.ignore_patterns("cases"))
+            if config:
+                (folder / "config.toml").write_text(config)
         http_address, grpc_address = free_addresses()
         flags = ("--http", http_address, "--grpc", grpc_address)
-        with subprocess.Popen(sampan.command("serve", repository, *flags)) as server:
+        with subprocess.Popen(
+            sampan.command("serve", repository, *flags), env=environment
+        ) as server:
             try:
                 wait_until_ready(server, http_address)
                 yield Running(http_address, grpc_address, server.pid)

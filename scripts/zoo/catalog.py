@@ -1,24 +1,39 @@
 """What the zoo holds, and where. It needs no package, as it is read before any is installed."""
 
+import os
+import sys
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 Recipe = dict[str, Any]
+
+
+class Seeded(TypedDict):
+    file: str
+    gain: float
 
 
 @dataclass(frozen=True)
 class Entry:
     """One table of `models.toml`, which explains the fields."""
 
+    source: str
+    licence: str
     paddle: int
     cases: list[dict[str, Recipe]]
     export: str | None = None
     wheel: str | None = None
     paths: list[str] = field(default_factory=list)
+    seeded: Seeded | None = None
     onnx: bool = False
     tolerance: float = 1e-4
+
+    @property
+    def archived(self) -> bool:
+        """Whether it comes from the folder of archives. The others are the core seven."""
+        return not (self.export or self.wheel)
 
 
 CATALOG = {
@@ -38,3 +53,13 @@ def onnx_export(model: Path) -> Path:
 
 def photo_folder(zoo: Path) -> Path:
     return zoo / "photos"
+
+
+def skip_for_want_of_archives(names: list[str]) -> None:
+    """Says what is left out. In CI that is a failure."""
+    if not names:
+        return
+    reason = f"{', '.join(names)}: build_zoo.py found no archive; see its --archives"
+    if os.environ.get("CI") == "true":
+        raise SystemExit(f"FAIL {reason}")
+    print(f"SKIPPED {len(names)} of the zoo's {len(CATALOG)} models, {reason}", file=sys.stderr)

@@ -9,6 +9,7 @@ from zoo.catalog import Recipe
 from zoo.tensors import Array
 
 TEXT = "Invoice total 2026 harbour Paddle 12.50 shipment No. river tax"
+LINE_HEIGHT = 48
 
 
 def printed_text(rng: np.random.Generator, batch: int, height: int, width: int) -> Array:
@@ -16,11 +17,11 @@ def printed_text(rng: np.random.Generator, batch: int, height: int, width: int) 
     font = ImageFont.load_default(30)
     pages = []
     for _ in range(batch):
-        page = Image.new("RGB", (width, height), "white")
-        for top in range(6, height - 36, 64):
+        page = Image.new("RGB", (width, max(height, LINE_HEIGHT)), "white")
+        for top in range(6, page.height - 36, 64):
             line = " ".join(rng.choice(TEXT.split(), size=max(1, width // 120)))
             ImageDraw.Draw(page).text((6, top), line, fill="black", font=font)
-        pages.append(_normalised_planes(page))
+        pages.append(_normalised_planes(page)[:, :height])
     return np.ascontiguousarray(np.stack(pages))
 
 
@@ -56,7 +57,9 @@ def from_recipe(rng: np.random.Generator, recipe: Recipe, photos: Path) -> Array
         case {"below": limit, "shape": [*shape]}:
             return rng.integers(0, int(limit), shape, np.int64)
         case {"noise": [*shape]}:
-            return rng.random(shape, np.float32)
+            return rng.random(shape, np.float32) * np.float32(recipe.get("scale", 1))
+        case {"integers": values}:
+            return np.array(values, np.int64)
         case _:
             raise ValueError(f"unknown input recipe {recipe}")
 

@@ -20,14 +20,20 @@ def save_tensors(path: Path, tensors: Tensors) -> None:
     np.savez(path, **tensors)  # type: ignore[arg-type]  # No tensor is named allow_pickle.
 
 
+def relative_error(got: Array, expected: Array) -> float:
+    """|got - expected| / |expected|, in the L2 norm."""
+    wide = expected.astype(np.float64)
+    return float(np.linalg.norm(got - wide)) / max(float(np.linalg.norm(wide)), 1e-30)
+
+
 def beyond_tolerance(got: Tensors, expected: Tensors, tolerance: float) -> list[str]:
-    """Floats are held to |got - expected| / |expected| in the L2 norm, the rest to equality."""
+    """Floats are held to a relative error, the rest to equality."""
 
     def compare(ours: Array, theirs: Array) -> str | None:
         if theirs.dtype.kind != "f":
             return _differing_bits(ours, theirs)
-        wide = theirs.astype(np.float64)
-        error = float(np.linalg.norm(ours - wide)) / max(float(np.linalg.norm(wide)), 1e-30)
+        are_detections = theirs.shape[1:] == (6,)
+        error = (_worst_detection if are_detections else relative_error)(ours, theirs)
         # Written so that a NaN fails.
         return None if error <= tolerance else f"relative error {error:.1e} > {tolerance:.0e}"
 
@@ -36,6 +42,20 @@ def beyond_tolerance(got: Tensors, expected: Tensors, tolerance: float) -> list[
 
 def not_bit_identical(got: Tensors, expected: Tensors) -> list[str]:
     return _faults(got, expected, _differing_bits)
+
+
+def _worst_detection(got: Array, expected: Array) -> float:
+    """Rows are a label, a score and a box. Those of near-equal scores may come in any order.
+
+    Each expected row takes a row of its own, and is judged alone, so none can hide among many.
+    """
+    errors, unmatched = [0.0], got
+    for row, in_its_place in zip(expected, got, strict=True):
+        nearest = np.abs(unmatched - row).sum(axis=1).argmin()
+        errors.append(relative_error(unmatched[nearest], row))
+        errors.append(relative_error(in_its_place[:2], row[:2]))
+        unmatched = np.delete(unmatched, nearest, axis=0)
+    return float(np.max(errors))
 
 
 def _differing_bits(got: Array, expected: Array) -> str | None:
