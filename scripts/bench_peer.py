@@ -5,20 +5,24 @@ Each runtime is imported only when it is chosen, so that the others add nothing 
 
 import argparse
 import json
+import math
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from zoo.catalog import onnx_export
-from zoo.tensors import Tensors, load_tensors
+from zoo.tensors import Tensors, load_tensors, save_tensors
 
-Runner = Callable[[Tensors], object]
+Runner = Callable[[Tensors], Any]
+LEAST_RUNS = 5
 
 
-def load_paddle(model: Path, threads: int, _feeds: list[Tensors]) -> Runner:
+def load_paddle(model: Path, threads: int, _feeds: list[Tensors], *, onednn: bool) -> Runner:
     from zoo.predictor import Predictor
 
-    return Predictor(model, threads=threads, onednn=True).run
+    return Predictor(model, threads=threads, onednn=onednn, passes=True).run
 
 
 def load_openvino(model: Path, threads: int, feeds: list[Tensors]) -> Runner:
@@ -43,7 +47,12 @@ def load_onnxruntime(model: Path, threads: int, _feeds: list[Tensors]) -> Runner
     return lambda feed: session.run(None, feed)
 
 
-LOADERS = {"paddle": load_paddle, "openvino": load_openvino, "onnxruntime": load_onnxruntime}
+LOADERS: dict[str, Callable[[Path, int, list[Tensors]], Runner]] = {
+    "paddle": partial(load_paddle, onednn=True),
+    "paddle-without-onednn": partial(load_paddle, onednn=False),
+    "openvino": load_openvino,
+    "onnxruntime": load_onnxruntime,
+}
 
 
 def milliseconds_since(start: float) -> float:
@@ -59,6 +68,8 @@ def main() -> None:
     parser.add_argument("--warmup", type=int, required=True)
     parser.add_argument("--repeats", type=int, required=True)
     parser.add_argument("--json", action="store_true", required=True, help="the only format")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="then stop repeating")
+    parser.add_argument("--output", type=Path, help="where to save Paddle's outputs")
     args = parser.parse_args()
     feeds = [load_tensors(path) for path in args.inputs]
 
@@ -72,6 +83,10 @@ def main() -> None:
         start = time.perf_counter()
         run(feed)
         runs_ms.append(milliseconds_since(start))
+        if len(runs_ms) >= LEAST_RUNS and sum(runs_ms) > args.seconds * 1e3:
+            break
+    if args.output:
+        save_tensors(args.output, run(feeds[0]))
     print(json.dumps({"load_ms": load_ms, "runs_ms": runs_ms}))
 
 

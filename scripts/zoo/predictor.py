@@ -10,8 +10,8 @@ from zoo.tensors import Tensors
 
 
 class Predictor:
-    def __init__(self, model: Path, *, threads: int, onednn: bool) -> None:
-        """With oneDNN Paddle is at its fastest. Only without it is it trusted as the oracle."""
+    def __init__(self, model: Path, *, threads: int, onednn: bool, passes: bool = False) -> None:
+        """oneDNN brings Paddle's passes with it. Only with neither is Paddle trusted as oracle."""
         config = _config(model)
         config.disable_glog_info()
         config.set_cpu_math_library_num_threads(threads)
@@ -19,7 +19,7 @@ class Predictor:
             config.enable_mkldnn()
             config.set_mkldnn_cache_capacity(10)
         else:
-            config.switch_ir_optim(False)
+            config.switch_ir_optim(passes)
             if hasattr(config, "disable_mkldnn"):  # Paddle 3 alone has it on by default.
                 config.disable_mkldnn()
         self._predictor = inference.create_predictor(config)
