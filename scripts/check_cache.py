@@ -1,0 +1,146 @@
+"""Hold the primitive cache to its promise on a published detector that ends in NMS.
+
+BlazeFace is stored as `model` and `params`, and meets four shapes with room for two plans: first
+through `sampan run --data --shapes`, then in a server, whose `/metrics` shows the cache.
+Run it with the zoo's `py3/bin/python`.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
+
+import numpy as np
+import tritonclient.http as triton_http
+
+from check_clients import over_http
+from checking import TIMEOUT_S, NoAnswerError, Sampan, built_models, report
+from serving import serve
+from zoo.cases import Case, recorded_cases
+from zoo.catalog import photo_folder, zoo_python
+from zoo.inputs import photo
+from zoo.tensors import Array, Tensors, not_bit_identical, save_tensors
+
+SCRIPTS = Path(__file__).resolve().parent
+DETECTOR = "blazeface_1x"
+# Batch, height and width.
+SIZES = [(1, 128, 128), (1, 160, 192), (2, 128, 96), (1, 256, 224)]
+
+Checks = Iterator[tuple[str, list[str]]]
+
+
+def combine(source: Path, model: Path, images: list[Array]) -> list[Case]:
+    """Paddle combines the parameters, and answers for each image from what it has written."""
+    files = [model.with_name(f"{number}.npz") for number in range(len(images))]
+    for file, image in zip(files, images, strict=True):
+        save_tensors(file, {"image": image})
+    python = zoo_python(source.parent, 2)
+    subprocess.run([python, SCRIPTS / "combine_model.py", source, model, *files], check=True)
+    return recorded_cases(model)
+
+
+def run_as_text(sampan: Sampan, model: Path, images: list[Array]) -> list[Tensors]:
+    data, shapes = model.with_name("data.txt"), model.with_name("shapes.txt")
+    with data.open("w") as file:
+        for image in images:
+            np.savetxt(file, image.reshape(1, -1), "%.9g")
+    np.savetxt(shapes, [image.shape for image in images], "%d")
+    samples: list[Tensors] = [{} for _ in images]
+    for key, array in sampan.run_with(model, "--data", data, "--shapes", shapes).items():
+        number, name = key.split("/", 1)
+        samples[int(number)][name] = array
+    return samples
+
+
+class Detector:
+    """The model in a server."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+    def detect(self, image: Array) -> Tensors:
+        return over_http(self.address, DETECTOR, {"image": image}, as_json=None)
+
+    def set_loaded(self, loaded: bool) -> None:
+        with triton_http.InferenceServerClient(self.address, network_timeout=TIMEOUT_S) as client:
+            (client.load_model if loaded else client.unload_model)(DETECTOR)
+
+    def cache(self, *names: str) -> list[int]:
+        """These metrics of the cache, summed over all models."""
+        with closing(HTTPConnection(self.address, timeout=TIMEOUT_S)) as connection:
+            connection.request("GET", "/metrics")
+            page = connection.getresponse().read().decode()
+        series = re.findall(r"^sampan_cache_(\w+)\S* (\S+)$", page, re.MULTILINE)
+        return [sum(int(value) for each, value in series if each == name) for name in names]
+
+
+def unless_equal(got: object, expected: object) -> list[str]:
+    return [] if got == expected else [f"{got}, expected {expected}"]
+
+
+def check_server(detector: Detector, images: list[Array], from_run: list[Tensors]) -> Checks:
+    held, events = ("plans", "primitives", "bytes"), ("hits_total", "misses_total")
+    primitives, faults = [], []
+    for image, expected in zip(images * 2, from_run, strict=True):
+        faults += not_bit_identical(detector.detect(image), expected)
+        primitives += detector.cache("primitives")
+    yield "the server answers as `sampan run` does, before and after eviction", faults
+    one = max(primitives[0], 1)
+    yield (
+        "primitives stop growing at the second shape",
+        unless_equal(primitives, [one] + [2 * one] * 7),
+    )
+    counts = detector.cache("plans", *events, "evictions_total")
+    yield "each new shape evicts one plan", unless_equal(counts, [2, 0, 8, 6])
+
+    detector.set_loaded(False)
+    yield "unloading releases the cache", unless_equal(detector.cache(*held), [0, 0, 0])
+    detector.set_loaded(True)
+    yield "loading again starts from nothing", unless_equal(detector.cache(*held), [0, 0, 0])
+
+    hot, *cold = images
+    detector.detect(hot)
+    for image in cold * 3:
+        detector.detect(image)
+        detector.detect(hot)
+    yield "a hot shape among cold ones stays", unless_equal(detector.cache(*events), [9, 10])
+
+
+def check(binary: str, source: Path, scratch: Path) -> Checks:
+    sampan, model = Sampan(binary, ["--cache-capacity", "2"]), scratch / DETECTOR
+    images = [photo(photo_folder(source.parent) / "astronaut.png", *size) for size in SIZES]
+    cases = combine(source, model, images)
+    try:
+        from_run = run_as_text(sampan, model, images * 2)
+    except NoAnswerError as error:
+        yield "sampan run", [str(error)]
+        return
+    for case, before, after in zip(
+        cases, from_run[: len(cases)], from_run[len(cases) :], strict=True
+    ):
+        yield f"{case} matches Paddle", case.differences_from_paddle(before)
+        yield f"{case} is the same after eviction", not_bit_identical(after, before)
+
+    flags = [*sampan.flags, "--model-control", "explicit", "--log-level", "warn"]
+    with serve(Sampan(binary, flags), [model]) as server:
+        yield from check_server(Detector(server.http), images, from_run)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sampan", help="the binary")
+    parser.add_argument("zoo", type=Path)
+    args = parser.parse_args()
+    for source in built_models(args.zoo.resolve(), [DETECTOR]):
+        with tempfile.TemporaryDirectory() as scratch:
+            return report(check(args.sampan, source, Path(scratch)))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
