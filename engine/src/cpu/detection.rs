@@ -6,6 +6,6 @@ use super::primitive::Kernel;
 use crate::graph::detection::Detection;
 
 /// `floats` says that the first operand is `float32`.
-pub(super) fn prepare(_isa: Isa, op: &Detection, _floats: bool) -> Option<Kernel> {
-    match *op {}
+pub(super) fn prepare(_isa: Isa, _op: &Detection, _floats: bool) -> Option<Kernel> {
+    None
 }

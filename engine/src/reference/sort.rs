@@ -1,4 +1,4 @@
-//! Where the smallest or largest elements of each line are.
+//! Where elements stand in the order of their line.
 
 use crate::graph::Number;
 use crate::tensor::{View, ViewMut, split_shape};
@@ -19,8 +19,23 @@ pub(super) fn sort(axis: usize, descending: bool, x: View, out: &mut ViewMut) {
     }
 }
 
+pub(super) fn search(right: bool, sorted: View, values: View, out: &mut ViewMut) {
+    let (&size, lines) = sorted.shape.split_last().expect("it has at least one line");
+    let each = values.shape[lines.len()..].iter().product::<usize>();
+    for at in 0..values.shape.iter().product() {
+        let (first, value) = (at / each * size, ordinal(values.get(at)));
+        let (mut low, mut high) = (0, size);
+        while low < high {
+            let middle = low.midpoint(high);
+            let key = ordinal(sorted.get(first + middle));
+            if key < value || (right && key == value) { low = middle + 1 } else { high = middle }
+        }
+        out.set(at, Number::Integer(low as i64));
+    }
+}
+
 /// An integer that orders as the number does. Both zeros are one, and NaN is the largest.
-fn ordinal(number: Number) -> i64 {
+pub(super) fn ordinal(number: Number) -> i64 {
     match number {
         Number::Integer(n) => n,
         Number::Real(x) if x.is_nan() => i64::MAX,

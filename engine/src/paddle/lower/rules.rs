@@ -53,7 +53,8 @@ pub(super) const fn list_rule(
 
 /// A rule for an op with several outputs. `outputs` has their names in ProgramDesc, between spaces
 /// and in PIR's order, with `_` for one that is not computed: `Out _ State`. The lowering gives a
-/// tensor for each name, whether the program uses it or not; the last may take a list.
+/// tensor for each name, whether the program uses it or not. The last may take a list, or else
+/// those that end in `*` take lists of one length.
 pub(super) const fn outputs_rule(
     names: &'static str,
     signature: &'static str,
@@ -74,11 +75,15 @@ impl Rule {
                 let values = lower(call)?;
                 let named: Vec<_> =
                     names.split_whitespace().enumerate().filter(|&(_, name)| name != "_").collect();
-                let mut pairs = Vec::new();
+                let lists = names.matches('*').count().max(1);
+                let length = (values.len() + lists).saturating_sub(named.len()) / lists;
+                let (mut pairs, mut end) = (Vec::new(), 0);
                 for (index, &(position, name)) in named.iter().enumerate() {
-                    let end = if index + 1 == named.len() { values.len() } else { index + 1 };
-                    if let variables @ [_, ..] = operation.output(name, position) {
-                        pairs.extend(pair(variables, &values[index..end])?);
+                    let (start, list) = (end, name.strip_suffix('*'));
+                    end += list.map_or(1, |_| length);
+                    let end = if index + 1 == named.len() { values.len() } else { end };
+                    if let variables @ [_, ..] = operation.output(list.unwrap_or(name), position) {
+                        pairs.extend(pair(variables, &values[start..end])?);
                     }
                 }
                 Ok(pairs)

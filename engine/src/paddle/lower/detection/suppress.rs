@@ -1,0 +1,172 @@
+//! Non-maximum suppression.
+
+use super::shorthand::{Built, counts, first_rows, image_offsets, reshape, size, table};
+use crate::dtype::DType;
+use crate::error::{bail, ensure};
+use crate::graph::Binary::Equal;
+use crate::graph::detection::{Contest, Detection, Order, Overlap, Suppression};
+use crate::graph::{Graph, Op, ValueId};
+use crate::paddle::lower::{Call, Lowered, Rule, outputs_rule, rule};
+
+pub(super) const RULES: &[Rule] = &[
+    outputs_rule("matrix_nms", "matrix_nms(BBoxes, Scores)", "Out Index RoisNum", matrix),
+    outputs_rule("multiclass_nms multiclass_nms2", "", "Out Index", multiclass_with_lod),
+    outputs_rule(
+        "multiclass_nms3",
+        "multiclass_nms3(BBoxes, Scores, RoisNum)",
+        "Out Index NmsRoisNum",
+        |op| multiclass(op)?.with_counts(op),
+    ),
+    rule("nms", "nms(Boxes)", in_given_order),
+];
+
+/// What [`Detection::Suppress`] gives, and the number of rows that are not padding.
+pub(super) struct Survivors {
+    pub offsets: ValueId,
+    pub rows: ValueId,
+    sources: ValueId,
+    pub total: ValueId,
+}
+
+impl Survivors {
+    /// Without `offsets`, the first axis of the boxes and scores is the batch.
+    pub fn find(
+        graph: &mut Graph,
+        spec: Suppression,
+        [boxes, scores]: [ValueId; 2],
+        offsets: Option<ValueId>,
+    ) -> Built<Self> {
+        let offsets = offsets.map_or_else(|| even_offsets(graph, scores), Ok)?;
+        let op = Op::Detection(Detection::Suppress(spec));
+        let found = graph.add_many(op, &[boxes, scores, offsets])?;
+        let last = graph.slice(found[0], 0, -1..i64::MAX)?;
+        let total = reshape(graph, last, &[1])?;
+        Ok(Self { offsets: found[0], rows: found[1], sources: found[2], total })
+    }
+
+    /// The rows, their indices and how many each image has.
+    fn with_counts(&self, op: &mut Call) -> Lowered<Vec<ValueId>> {
+        let indices = op.graph.cast(self.sources, DType::I32)?;
+        let indices = op.graph.unsqueeze(indices, &[1])?;
+        let [rows, indices] = [self.rows, indices].map(|x| first_rows(op.graph, x, self.total));
+        Ok(vec![rows?, indices?, counts(op.graph, self.offsets)?])
+    }
+
+    /// The rows and their indices, divided among the images by LoD.
+    fn with_lod(&self, op: &mut Call) -> Lowered<Vec<ValueId>> {
+        let outputs = self.with_counts(op)?;
+        outputs[..2].iter().for_each(|&output| op.lod.set(output, self.offsets));
+        Ok(outputs)
+    }
+}
+
+fn even_offsets(graph: &mut Graph, x: ValueId) -> Built {
+    let (images, each) = (size(graph, x, 0)?, size(graph, x, 1)?);
+    let bounds = graph.map([images], |[images]| images + 1.0)?;
+    let bounds = graph.add(Op::Range, &[bounds])?;
+    graph.map([bounds, each], |[image, each]| image * each)
+}
+
+/// Scores are `[batch, classes, boxes]`, of boxes that the classes share, or `[boxes, classes]`.
+fn by_class(op: &mut Call, contest: Contest, order: Order) -> Lowered<Survivors> {
+    let (boxes, scores) = (op.tensor("BBoxes")?, op.tensor("Scores")?);
+    if let Some(Some(5..)) = op.graph.fact(boxes).dims.last() {
+        return Err(op.unsupported("of polygons"));
+    }
+    for name in ["score_threshold", "nms_top_k", "keep_top_k"] {
+        ensure!(op.has(name), "{name} is missing");
+    }
+    let limit = |name| op.integer(name, -1).map(|k| k.try_into().unwrap_or(usize::MAX));
+    let spec = Suppression {
+        contest,
+        overlap: if op.flag("normalized", true)? { Overlap::Area } else { Overlap::Pixels },
+        threshold: op.real("score_threshold", 0.0)? as f32,
+        background: op.integer("background_label", 0)?.try_into().ok(),
+        entrants: limit("nms_top_k")?,
+        survivors: limit("keep_top_k")?,
+        order,
+    };
+    let counts = op.optional_tensor("RoisNum")?;
+    match (op.rank(boxes), op.rank(scores), order) {
+        (3, 3, _) => {
+            let boxes = op.graph.unsqueeze(boxes, &[2])?;
+            let classes = size(op.graph, scores, 1)?;
+            let scores = op.graph.transpose(scores, &[0, 2, 1])?;
+            let found = Survivors::find(op.graph, spec, [boxes, scores], None)?;
+            let sources = op
+                .graph
+                .map([found.sources, classes], |[score, classes]| score / classes.at_least(1.0))?;
+            Ok(Survivors { sources, ..found })
+        }
+        (3, 2, Order::ClassThenScore) => {
+            let offsets = image_offsets(op, boxes, counts)?;
+            let spec = Suppression { order: Order::ClassThenRow, ..spec };
+            Ok(Survivors::find(op.graph, spec, [boxes, scores], Some(offsets))?)
+        }
+        _ => bail!("{} are no boxes for {}", op.graph.fact(boxes), op.graph.fact(scores)),
+    }
+}
+
+fn multiclass(op: &mut Call) -> Lowered<Survivors> {
+    let (limit, decay) = (op.real("nms_threshold", 0.3)? as f32, op.real("nms_eta", 1.0)? as f32);
+    by_class(op, Contest::Greedy { limit, decay }, Order::ClassThenScore)
+}
+
+/// Unless it is asked for indices, the op tells of nothing found by one sequence of a lone -1.
+fn multiclass_with_lod(op: &mut Call) -> Lowered<Vec<ValueId>> {
+    let found = multiclass(op)?;
+    let outputs = found.with_lod(op)?;
+    if op.is_asked_for("Index", 1) {
+        return Ok(outputs[..2].to_vec());
+    }
+    let graph = &mut *op.graph;
+    let either = |graph: &mut Graph, if_none: &[i64], otherwise| {
+        let if_none = graph.integers(if_none);
+        graph.map([found.total, if_none, otherwise], |[total, if_none, otherwise]| {
+            total.binary(Equal, total.constant(0.0)).select(if_none, otherwise)
+        })
+    };
+    let (origin, width) = (graph.integers([0, 0]), graph.integers([6]));
+    let shape = graph.concat(&[found.total, width], 0)?;
+    let shape = either(graph, &[1, 1], shape)?;
+    let corner = Op::Slice { axes: vec![0, 1], steps: vec![1, 1] };
+    let rows = graph.add(corner, &[found.rows, origin, shape])?;
+
+    let (lone, usual) = (graph.integers([0, 1]), graph.integers([2, i64::MAX]));
+    let (both, range) = (graph.concat(&[lone, found.offsets], 0)?, either(graph, &[0, 2], usual)?);
+    let (start, end) = (graph.slice(range, 0, 0..1)?, graph.slice(range, 0, 1..2)?);
+    let offsets = graph.add(Op::Slice { axes: vec![0], steps: vec![1] }, &[both, start, end])?;
+    op.lod.set(rows, offsets);
+    Ok(vec![rows, outputs[1]])
+}
+
+fn matrix(op: &mut Call) -> Lowered<Vec<ValueId>> {
+    let sigma = op.flag("use_gaussian", false)?.then_some(op.real("gaussian_sigma", 2.0)? as f32);
+    let threshold = op.real("post_threshold", 0.0)? as f32;
+    let found = by_class(op, Contest::Matrix { sigma, threshold }, Order::Score)?;
+    // Paddle 1.8 had no counts.
+    if op.is_asked_for("RoisNum", 2) { found.with_counts(op) } else { found.with_lod(op) }
+}
+
+/// With equal scores, the first box comes first.
+fn in_given_order(op: &mut Call) -> Lowered {
+    let spec = Suppression {
+        contest: Contest::Greedy {
+            limit: op.real("iou_threshold|threshold", 1.0)? as f32,
+            decay: 1.0,
+        },
+        overlap: Overlap::Interior,
+        threshold: 0.0,
+        background: None,
+        entrants: usize::MAX,
+        survivors: usize::MAX,
+        order: Order::Score,
+    };
+    let (boxes, graph) = (op.tensor("Boxes")?, &mut *op.graph);
+    ensure!(graph.fact(boxes).rank() == 2, "{} is no list of boxes", graph.fact(boxes));
+    let (one, count) = (table(graph, boxes, &[], vec![1.0])?, size(graph, boxes, 0)?);
+    let scores = graph.add(Op::Expand, &[one, count])?;
+    let operands = [graph.unsqueeze(boxes, &[0, 2])?, graph.unsqueeze(scores, &[0, 2])?];
+    let found = Survivors::find(graph, spec, operands, None)?;
+    Ok(first_rows(graph, found.sources, found.total)?)
+}

@@ -1,0 +1,167 @@
+//! Non-maximum suppression. Overlaps are measured in `f32`, as a wider type decides close calls
+//! otherwise than Paddle does.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use super::{for_each_real, rows_by_image};
+use crate::error::{Fault, ensure};
+use crate::graph::Number::{Integer, Real};
+use crate::graph::detection::{Contest, Order, Overlap, Suppression};
+use crate::reference::sort::ordinal;
+use crate::tensor::{View, ViewMut};
+
+/// The pairs of boxes that one step may compare: some seconds' worth, and no deadline can stop it.
+const MAX_PAIRS: usize = 1 << 30;
+
+type Sides = [f32; 4];
+
+struct Survivor {
+    class: usize,
+    row: usize,
+    score: f64,
+}
+
+/// What has become of one class of one image so far.
+#[derive(Clone, Default)]
+struct Field {
+    entrants: usize,
+    /// The boxes that the next must meet.
+    rivals: Vec<Sides>,
+    /// For [`Contest::Matrix`], each rival's largest overlap with an earlier one.
+    shadows: Vec<f32>,
+    /// For [`Contest::Greedy`], once a survivor has lowered it.
+    limit: Option<f32>,
+}
+
+struct Boxes<'a> {
+    sides: View<'a>,
+    scores: View<'a>,
+    classes: usize,
+    /// How many pairs of them have been compared.
+    pairs: usize,
+}
+
+pub(super) fn suppress(
+    spec: &Suppression,
+    inputs: &[View],
+    outputs: &mut [ViewMut],
+) -> Result<(), Fault> {
+    let [offsets, rows, sources] = outputs else { unreachable!("the shape rule gives three") };
+    let (&classes, scored) = inputs[1].shape.split_last().expect("scores have classes");
+    let mut boxes = Boxes { sides: inputs[0], scores: inputs[1], classes, pairs: 0 };
+    let mut count = 0;
+    offsets.set(0, Integer(0));
+    for (image, own) in rows_by_image(inputs[2], scored.iter().product())?.into_iter().enumerate() {
+        for Survivor { class, row, score } in boxes.survivors(spec, own)? {
+            let [left, top, right, bottom] = boxes.sides(row, class);
+            let entries = [class as f64, score, left, top, right, bottom];
+            (0..6).for_each(|column| rows.set(count * 6 + column, Real(entries[column])));
+            sources.set(count, Integer((row * classes + class) as i64));
+            count += 1;
+        }
+        offsets.set(image + 1, Integer(count as i64));
+    }
+    for padding in count..sources.shape[0] {
+        (0..6).for_each(|column| rows.set(padding * 6 + column, Real(-1.0)));
+        sources.set(padding, Integer(-1));
+    }
+    Ok(())
+}
+
+impl Boxes<'_> {
+    /// All classes share one queue, so a greedy contest ends as soon as it has enough survivors.
+    fn survivors(
+        &mut self,
+        spec: &Suppression,
+        rows: Range<usize>,
+    ) -> Result<Vec<Survivor>, Fault> {
+        let (classes, mut queue) = (self.classes, Vec::new());
+        for_each_real(self.scores, rows.start * classes..rows.end * classes, |at, score| {
+            if score > spec.threshold.into() && Some(at % classes) != spec.background {
+                queue.push((ordinal(Real(score)), Reverse((at % classes, at / classes))));
+            }
+        });
+        let mut fields = vec![Field::default(); if queue.is_empty() { 0 } else { classes }];
+        let (mut queue, mut survivors) = (BinaryHeap::from(queue), Vec::new());
+        let scores_stay = matches!(spec.contest, Contest::Greedy { .. });
+        while let Some((_, Reverse((class, row)))) = queue.pop()
+            && !(scores_stay && survivors.len() == spec.survivors)
+        {
+            let field = &mut fields[class];
+            if field.entrants == spec.entrants {
+                continue;
+            }
+            self.pairs += field.rivals.len();
+            ensure!(self.pairs <= MAX_PAIRS, "over {MAX_PAIRS} pairs of boxes are to be compared");
+            let sides = self.sides(row, class).map(|side| side as f32);
+            let score = field.enter(spec, sides, self.scores.real(row * classes + class));
+            survivors.extend(score.map(|score| Survivor { class, row, score }));
+        }
+        survivors.sort_by_key(|survivor| Reverse(ordinal(Real(survivor.score))));
+        survivors.truncate(spec.survivors);
+        match spec.order {
+            Order::Score => {}
+            Order::ClassThenScore => survivors.sort_by_key(|survivor| survivor.class),
+            Order::ClassThenRow => survivors.sort_by_key(|survivor| (survivor.class, survivor.row)),
+        }
+        Ok(survivors)
+    }
+
+    fn sides(&self, row: usize, class: usize) -> [f64; 4] {
+        let each = self.sides.shape[self.sides.shape.len() - 2];
+        std::array::from_fn(|side| self.sides.real((row * each + class % each) * 4 + side))
+    }
+}
+
+impl Field {
+    /// The score with which a box survives, if it does.
+    fn enter(&mut self, spec: &Suppression, sides: Sides, score: f64) -> Option<f64> {
+        self.entrants += 1;
+        let mut overlaps = self.rivals.iter().map(|&rival| overlap(spec.overlap, sides, rival));
+        match spec.contest {
+            Contest::Greedy { limit, decay } => {
+                let limit = self.limit.unwrap_or(limit);
+                if !overlaps.all(|overlap| overlap <= limit) {
+                    return None;
+                }
+                self.limit = Some(if decay < 1.0 && limit > 0.5 { limit * decay } else { limit });
+                self.rivals.push(sides);
+                Some(score)
+            }
+            Contest::Matrix { sigma, threshold } => {
+                // The Gaussian's factors are compared by their exponents.
+                let (mut largest, mut least) = (0.0_f32, sigma.map_or(1.0_f32, |_| 0.0));
+                for (overlap, shadow) in overlaps.zip(&self.shadows) {
+                    largest = largest.max(overlap);
+                    least = least.min(match sigma {
+                        Some(sigma) => (shadow * shadow - overlap * overlap) * sigma,
+                        None => (1.0 - overlap) / (1.0 - shadow),
+                    });
+                }
+                self.rivals.push(sides);
+                self.shadows.push(largest);
+                let score = score * f64::from(sigma.map_or(least, |_| least.exp()));
+                (score > threshold.into()).then_some(score)
+            }
+        }
+    }
+}
+
+fn overlap(measure: Overlap, a: Sides, b: Sides) -> f32 {
+    if b[0] > a[2] || b[2] < a[0] || b[1] > a[3] || b[3] < a[1] {
+        return 0.0;
+    }
+    let extra = if measure == Overlap::Pixels { 1.0 } else { 0.0 };
+    let area = |[left, top, right, bottom]: Sides| match right < left || bottom < top {
+        true => 0.0,
+        false => (right - left + extra) * (bottom - top + extra),
+    };
+    let [width, height] =
+        [0, 1].map(|axis| a[axis + 2].min(b[axis + 2]) - a[axis].max(b[axis]) + extra);
+    if measure == Overlap::Interior && width.min(height) <= 0.0 {
+        return 0.0;
+    }
+    width * height / (area(a) + area(b) - width * height)
+}
