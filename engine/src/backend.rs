@@ -8,7 +8,6 @@ use crate::graph::{Fact, Graph, ValueId};
 use crate::options::Device;
 use crate::plan::{Peak, Plan};
 use crate::run::RunOptions;
-use crate::signature::TensorSpec;
 use crate::tensor::Tensor;
 use crate::{cpu, cuda};
 
@@ -46,14 +45,6 @@ impl Program {
         match self {
             Self::Cpu(program) => program.graph(),
             Self::Cuda(program) => program.graph(),
-        }
-    }
-
-    /// The inputs and the outputs.
-    pub fn signature(&self) -> [Vec<TensorSpec>; 2] {
-        match self {
-            Self::Cpu(program) => TensorSpec::of_graph(program.graph()),
-            Self::Cuda(program) => program.signature.clone(),
         }
     }
 
@@ -102,7 +93,7 @@ impl Program {
     pub fn run(
         &self,
         executable: &Executable,
-        inputs: &[Tensor],
+        inputs: Vec<Tensor>,
         arena: &mut [u8],
         team: Option<&mut Team>,
         options: &RunOptions,
@@ -112,7 +103,7 @@ impl Program {
                 program.run(executable, inputs, arena, team, options)
             }
             (Self::Cuda(program), Executable::Cuda(executable), _) => {
-                program.run(executable, inputs, options)
+                program.run(executable, &inputs, options)
             }
             _ => unreachable!("a program runs only what it has bound"),
         }

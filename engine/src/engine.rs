@@ -122,12 +122,14 @@ impl Engine {
         let gpu = self.gpus.find(options.device)?;
         let graph = export.import()?;
         drop(export);
-        let graph = passes::optimize(graph)?;
-        let program = match gpu {
-            None => Program::Cpu(cpu::Program::new(graph, self.cpu.isa)?),
-            Some(gpu) => Program::Cuda(cuda::Program::new(&gpu, graph, options.precision)?),
+        let compile = |piece| {
+            let piece = passes::optimize(piece)?;
+            Ok(match &gpu {
+                None => Program::Cpu(cpu::Program::new(piece, self.cpu.isa)?),
+                Some(gpu) => Program::Cuda(cuda::Program::new(gpu, piece, options.precision)?),
+            })
         };
-        Model::new(program, self.cache.shelf(options.cache_capacity), self.cpu.clone())
+        Model::new(graph, compile, self.cache.shelf(options.cache_capacity), self.cpu.clone())
     }
 }
 

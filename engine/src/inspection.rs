@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::cuda::Blueprint;
+use crate::cuda::{Blueprint, Source};
 use crate::error::{Error, Result};
-use crate::graph::Fact;
+use crate::graph::{Fact, Graph};
 use crate::options::Precision;
 use crate::paddle::Export;
 use crate::passes;
+use crate::routine::Routine;
 use crate::signature::TensorSpec;
 
 /// A description of a model, from [`Engine::inspect`](crate::Engine::inspect).
@@ -33,8 +34,8 @@ pub struct Inspection {
     pub unsupported: Vec<String>,
     /// The graph before the passes, if nothing is unsupported. The text's form may change.
     pub imported_graph: Option<String>,
-    /// The graph after the passes, likewise. For CUDA, the line of each node that falls back to
-    /// the host ends in `host`.
+    /// The graph after the passes, likewise; with control flow, each straight piece of it. For
+    /// CUDA, the line of each node that falls back to the host ends in `host`.
     pub optimized_graph: Option<String>,
     /// For CUDA, the source of all the model's kernels.
     pub kernels: Option<String>,
@@ -61,22 +62,30 @@ impl Inspection {
             kernels: None,
         };
         match export.import() {
-            Ok(graph) => {
-                inspection.imported_graph = Some(graph.to_string());
-                let graph = passes::optimize(graph)?;
-                [inspection.inputs, inspection.outputs] = TensorSpec::of_graph(&graph);
-                inspection.optimized_graph = Some(match cuda {
-                    None => graph.to_string(),
-                    Some(precision) => {
-                        let blueprint = Blueprint::new(graph, precision)?;
-                        inspection.kernels = Some(blueprint.source());
-                        blueprint.graph_text()
-                    }
-                });
-            }
+            Ok(graph) => inspection.describe(graph, cuda)?,
             Err(Error::Unsupported(needs)) => inspection.unsupported = needs,
             Err(error) => return Err(error),
         }
         Ok(inspection)
+    }
+
+    fn describe(&mut self, graph: Graph, cuda: Option<Precision>) -> Result<()> {
+        self.imported_graph = Some(graph.to_string());
+        [self.inputs, self.outputs] = TensorSpec::of_graph(&graph);
+        let (routine, pieces) = Routine::of_model(graph);
+        let (mut text, mut kernels) = (String::new(), Source::default());
+        for (index, piece) in pieces.into_iter().enumerate() {
+            if !routine.is_straight() {
+                text += &format!("piece {index}:\n");
+            }
+            let piece = passes::optimize(piece)?;
+            text += &match cuda {
+                None => piece.to_string(),
+                Some(precision) => Blueprint::new(piece, precision, &mut kernels)?.graph_text(),
+            };
+        }
+        self.optimized_graph = Some(text);
+        self.kernels = cuda.map(|_| kernels.to_string());
+        Ok(())
     }
 }

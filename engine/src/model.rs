@@ -7,9 +7,11 @@ use crate::backend::{Executable, Program};
 use crate::cache::{CacheStats, Shelf};
 use crate::cpu::{Cpu, Weights};
 use crate::error::{Error, Result};
-use crate::graph::Fact;
+use crate::graph::{Fact, Graph};
+use crate::job::{Job, Piece};
 use crate::options::Device;
 use crate::plan;
+use crate::routine::Routine;
 use crate::run::{Run, RunOptions, Stopwatch};
 use crate::signature::{self, TensorSpec};
 use crate::tensor::Tensor;
@@ -17,9 +19,10 @@ use crate::tensor::Tensor;
 /// A model that is ready to run, from any number of threads at once. They share one copy of its
 /// weights. Dropping it frees those and its part of the primitive cache.
 pub struct Model {
-    /// Before the program, so that captured graphs are dropped before the code that they run.
+    /// Before the pieces, so that captured graphs are dropped before the code that they run.
     plans: Shelf<Executable>,
-    program: Program,
+    routine: Routine,
+    pieces: Vec<Piece>,
     inputs: Vec<TensorSpec>,
     outputs: Vec<TensorSpec>,
     cpu: Arc<Cpu>,
@@ -27,15 +30,25 @@ pub struct Model {
 }
 
 impl Model {
-    pub(crate) fn new(program: Program, plans: Shelf<Executable>, cpu: Arc<Cpu>) -> Result<Self> {
-        let _weights = cpu.arenas.hold_weights(program.host_weight_bytes())?;
-        let [inputs, outputs] = program.signature();
-        Ok(Self { program, inputs, outputs, plans, cpu, _weights })
+    /// `compile` makes each piece of the graph ready for the device.
+    pub(crate) fn new(
+        graph: Graph,
+        mut compile: impl FnMut(Graph) -> Result<Program>,
+        plans: Shelf<Executable>,
+        cpu: Arc<Cpu>,
+    ) -> Result<Self> {
+        let [inputs, outputs] = TensorSpec::of_graph(&graph);
+        let (routine, pieces) = Routine::of_model(graph);
+        let pieces = pieces.into_iter().map(|piece| compile(piece).map(Piece::new));
+        let pieces = pieces.collect::<Result<Vec<_>>>()?;
+        let weight_bytes = pieces.iter().map(|piece| piece.program.host_weight_bytes()).sum();
+        let _weights = cpu.arenas.hold_weights(weight_bytes)?;
+        Ok(Self { routine, pieces, inputs, outputs, plans, cpu, _weights })
     }
 
     /// Where it runs, which is never [`Device::Auto`].
     pub fn device(&self) -> Device {
-        self.program.device()
+        self.pieces[0].program.device()
     }
 
     /// What [`Model::run`] takes.
@@ -48,10 +61,11 @@ impl Model {
         &self.outputs
     }
 
-    /// Whether some size inside the model depends on its inputs' elements, and not only on their
-    /// shapes. The rows of such a model's outputs need not match the rows of its inputs.
+    /// Whether some size, branch or loop inside the model may depend on its inputs' elements, and
+    /// not only on their shapes. The rows of such a model's outputs need not match the rows of
+    /// its inputs.
     pub fn sizes_depend_on_data(&self) -> bool {
-        plan::sizes_depend_on_data(self.program.graph())
+        !self.routine.is_straight() || plan::sizes_depend_on_data(self.pieces[0].program.graph())
     }
 
     /// Computes the outputs for the named `inputs`, which may come in any order.
@@ -71,42 +85,15 @@ impl Model {
         options: &RunOptions,
     ) -> Result<Run> {
         options.check()?;
-        let (mut run, mut watch) = (Run::default(), Stopwatch::start());
+        let watch = Stopwatch::start();
         let inputs = signature::arrange(&self.inputs, inputs)
             .map_err(|fault| Error::InvalidInput(fault.0))?;
-        let mut executable = self.executable_for(&inputs)?;
-        run.planning = watch.lap();
-
-        // Memory first, so that a run that waits for it keeps no thread from the others.
-        let mut lease =
-            self.cpu.arenas.lease(self.program.host_peak(executable.plan())?, options)?;
-        let mut team = (self.device() == Device::Cpu).then(|| self.cpu.pool.enter());
-        run.waiting = watch.lap();
-
-        let mut tensors = inputs.clone();
-        loop {
-            let outcome =
-                self.program.run(&executable, &tensors, lease.arena(), team.as_mut(), options);
-            tensors = match outcome {
-                Err(Error::InvalidInput(cause)) => return Err(self.refusal(&inputs, &cause)),
-                outcome => outcome?,
-            };
-            run.compute += watch.lap();
-            let Some(resume) = &executable.plan().resume else {
-                return Ok(Run { outputs: tensors, ..run });
-            };
-
-            // What follows a size that depends on data is planned for this run alone.
-            let given = resume.values.iter().copied().zip(tensors.iter().cloned().map(Fact::from));
-            let plan = self
-                .program
-                .plan(resume.node, given.collect())
-                .map_err(|fault| self.refusal(&inputs, &fault.0))?;
-            let mut peak = self.program.host_peak(&plan)?;
-            peak.tensors = peak.tensors.saturating_add(executable.plan().peak().tensors);
-            lease.renew(peak)?;
-            executable = Arc::new(self.program.bind(plan).0);
-            run.planning += watch.lap();
+        let first = self.executable_for(&inputs)?;
+        let mut job = Job::start(&self.cpu, &self.pieces, first, options, watch)?;
+        match self.routine.run(inputs.clone(), &mut job) {
+            Ok(outputs) => Ok(Run { outputs, ..job.run }),
+            Err(Error::InvalidInput(cause)) => Err(self.refusal(&inputs, &cause)),
+            Err(error) => Err(error),
         }
     }
 
@@ -116,19 +103,18 @@ impl Model {
     }
 
     fn executable_for(&self, inputs: &[Tensor]) -> Result<Arc<Executable>> {
-        let graph = self.program.graph();
+        let program = &self.pieces[0].program;
+        let graph = program.graph();
         let shapes: Vec<_> = inputs.iter().flat_map(Tensor::shape).copied().collect();
         let build = || {
             let given = graph.inputs().iter().map(|port| port.value).zip(inputs);
             let given =
                 given.map(|(value, x)| (value, Fact::of_shape(graph.fact(value).dtype, x.shape())));
-            let plan = self
-                .program
-                .plan(0, given.collect())
-                .map_err(|fault| self.refusal(inputs, &fault.0))?;
+            let plan =
+                program.plan(0, given.collect()).map_err(|fault| self.refusal(inputs, &fault.0))?;
             // Before binding, as the tables of primitives grow with the tensors.
-            self.cpu.arenas.check(self.program.host_peak(&plan)?)?;
-            Ok(self.program.bind(plan))
+            self.cpu.arenas.check(program.host_peak(&plan)?)?;
+            Ok(program.bind(plan))
         };
         self.plans.get_or_build(&shapes, build)
     }

@@ -43,6 +43,9 @@ pub struct Run {
     pub outputs: Vec<Tensor>,
     /// Finding or building the plans.
     pub planning: Duration,
+    /// How many plans it made that the cache does not keep: those after a size that depends on
+    /// data, a branch or the start of a loop.
+    pub later_plans: usize,
     /// Waiting for memory and for a thread.
     pub waiting: Duration,
     /// Running the plans' steps.

@@ -9,9 +9,10 @@ mod standin;
 use std::cell::RefCell;
 use std::sync::{Arc, LazyLock};
 
-use super::{CPUS, Case, TOLERANCE, assert_close, elementwise, images, integers, products, shapes};
+use super::{
+    CPUS, Case, TOLERANCE, assert_close, elementwise, images, integers, model, products, shapes,
+};
 use crate::backend::Program;
-use crate::cache::Cache;
 use crate::cuda::{self, Blueprint, Gpu, Gpus};
 use crate::dtype::{DType, narrow};
 use crate::graph::{Conv, Fact, Graph, MatMul, Op, Padding, Port, Rebuild, Window};
@@ -74,8 +75,7 @@ impl Case {
 
     fn on_cuda(&self, precision: Precision) -> Model {
         let program = cuda::Program::new(&GPU, self.graph.clone(), precision).unwrap();
-        Model::new(Program::Cuda(program), Cache::new(usize::MAX).shelf(1), CPUS[0][0].clone())
-            .unwrap()
+        model(self.graph.clone(), Program::Cuda(program), &CPUS[0][0])
     }
 
     /// The second run is of the captured graph.
@@ -220,7 +220,9 @@ fn an_op_with_no_kernel_runs_on_the_host_between_the_others() {
     let softmax = case.graph.add(Op::Softmax { axis: 3 }, &[y]).unwrap();
     case.graph.output("y", softmax);
 
-    let text = Blueprint::new(case.graph.clone(), Precision::F32).unwrap().graph_text();
+    let text = Blueprint::new(case.graph.clone(), Precision::F32, &mut Default::default())
+        .unwrap()
+        .graph_text();
     let on_host = Vec::from_iter(text.lines().filter(|line| line.ends_with(" host")));
     assert!(matches!(on_host[..], [line] if line.contains("conv")), "{text}");
     case.check_on_cuda(Precision::F32, TOLERANCE);
@@ -240,9 +242,8 @@ fn bad_data_is_refused_in_the_words_of_the_cpu_and_leaves_no_trace() {
     case.graph.output("y", rows);
 
     let reference = |graph: &Graph| Program::Cpu(cpu::Program::reference(graph.clone()));
-    let on_cpu =
-        Model::new(reference(&case.graph), Cache::new(usize::MAX).shelf(1), CPUS[0][0].clone());
-    let models = [on_cpu.unwrap(), case.on_cuda(Precision::F32)];
+    let on_cpu = model(case.graph.clone(), reference(&case.graph), &CPUS[0][0]);
+    let models = [on_cpu, case.on_cuda(Precision::F32)];
     // The later of these are runs of the captured graph.
     for (id, divisor, fails) in [
         (9, 1, true),

@@ -118,13 +118,17 @@ impl Case {
     }
 
     fn run(&self, program: Program, cpu: &Arc<Cpu>) -> Vec<Tensor> {
-        let model = Model::new(
-            backend::Program::Cpu(program),
-            Cache::new(usize::MAX).shelf(1),
-            cpu.clone(),
-        );
-        model.unwrap().run(&self.feeds).unwrap()
+        model(program.graph().clone(), backend::Program::Cpu(program), cpu)
+            .run(&self.feeds)
+            .unwrap()
     }
+}
+
+/// `program` is what `graph`, which has no control flow, was compiled to.
+fn model(graph: Graph, program: backend::Program, cpu: &Arc<Cpu>) -> Model {
+    let mut program = Some(program);
+    let compiled = |_| Ok(program.take().unwrap());
+    Model::new(graph, compiled, Cache::new(usize::MAX).shelf(1), cpu.clone()).unwrap()
 }
 
 #[track_caller]

@@ -8,23 +8,24 @@ use crate::tensor::{Tensor, View, ViewMut};
 
 /// Everything that one run of a plan reads and writes.
 pub(super) struct Memory<'a> {
-    inputs: &'a [Tensor],
     arena: &'a mut [u8],
-    /// For each of the plan's results, its tensor if steps write straight into it.
-    results: Vec<Option<Tensor>>,
+    /// The inputs; then for each of the plan's results, its tensor if steps write straight into it.
+    tensors: Vec<Option<Tensor>>,
+    input_count: usize,
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(plan: &Plan, inputs: &'a [Tensor], arena: &'a mut [u8]) -> Result<Self, Fault> {
+    pub fn new(plan: &Plan, inputs: Vec<Tensor>, arena: &'a mut [u8]) -> Result<Self, Fault> {
         let room = |(index, result): (usize, &Operand)| {
             let own = result.home == Home::Result(index);
             own.then(|| Tensor::zeros(result.dtype, &result.shape[..])).transpose()
         };
-        let results = plan.results.iter().enumerate().map(room).collect::<Result<_, _>>()?;
-        Ok(Self { inputs, arena, results })
+        let (input_count, results) = (inputs.len(), plan.results.iter().enumerate().map(room));
+        let tensors = inputs.into_iter().map(|input| Ok(Some(input))).chain(results);
+        Ok(Self { arena, tensors: tensors.collect::<Result<_, _>>()?, input_count })
     }
 
-    /// An input that the device keeps has no bytes. The step's outputs must not be empty.
+    /// An input that the device keeps has no bytes, nor has one that is updated in place.
     pub fn operands<'s>(&'s mut self, step: &'s Step) -> (Vec<View<'s>>, Vec<ViewMut<'s>>) {
         let mut written: Vec<Option<&mut [u8]>> = step.outputs.iter().map(|_| None).collect();
 
@@ -33,7 +34,7 @@ impl<'a> Memory<'a> {
             .outputs
             .iter()
             .enumerate()
-            .filter(|(_, output)| output.home == Home::Arena)
+            .filter(|(_, output)| output.home == Home::Arena && output.count() > 0)
             .collect();
         cuts.sort_unstable_by_key(|(_, output)| output.offset);
         let (mut gaps, mut rest, mut start) = (Vec::new(), &mut *self.arena, 0);
@@ -45,9 +46,9 @@ impl<'a> Memory<'a> {
         }
         gaps.push((start, rest));
 
-        let mut finished = Vec::with_capacity(self.results.len());
-        for (result, tensor) in self.results.iter_mut().enumerate() {
-            match step.outputs.iter().position(|output| output.home == Home::Result(result)) {
+        let (mut finished, inputs) = (Vec::with_capacity(self.tensors.len()), self.input_count);
+        for (at, tensor) in self.tensors.iter_mut().enumerate() {
+            match step.outputs.iter().position(|output| position(output, inputs) == Some(at)) {
                 Some(index) => {
                     written[index] = tensor.as_mut().map(Tensor::bytes_mut);
                     finished.push(None);
@@ -57,15 +58,16 @@ impl<'a> Memory<'a> {
         }
 
         // Empty, yet aligned for every element type.
-        let (inputs, nothing) = (self.inputs, bytemuck::cast_slice::<u64, u8>(&[]));
+        let nothing = bytemuck::cast_slice::<u64, u8>(&[]);
         let read = |operand: &'s Operand| {
             let bytes = match &operand.home {
                 Home::Device(_) => nothing,
                 _ if operand.count() == 0 => nothing,
-                &Home::Input(index) => &inputs[index].as_bytes()[span(operand)],
+                _ if step.in_place && std::ptr::eq(operand, &step.inputs[0]) => nothing,
                 Home::Constant(tensor) => &tensor.as_bytes()[span(operand)],
-                &Home::Result(index) => {
-                    &finished[index].expect("it was written").as_bytes()[span(operand)]
+                Home::Input(_) | Home::Result(_) => {
+                    let tensor = position(operand, inputs).and_then(|at| finished[at]);
+                    &tensor.expect("it was written").as_bytes()[span(operand)]
                 }
                 Home::Arena => {
                     let (start, gap) =
@@ -78,7 +80,7 @@ impl<'a> Memory<'a> {
         let write = |(operand, bytes): (&'s Operand, Option<&'s mut [u8]>)| ViewMut {
             dtype: operand.dtype,
             shape: &operand.shape,
-            bytes: bytes.expect("it has a home"),
+            bytes: bytes.unwrap_or_else(|| bytemuck::cast_slice_mut::<u64, u8>(&mut [])),
         };
         (
             step.inputs.iter().map(read).collect(),
@@ -89,10 +91,8 @@ impl<'a> Memory<'a> {
     /// A result that is the whole of a tensor shares it; any other is copied out.
     pub fn result(&self, operand: &Operand) -> Result<Tensor, Fault> {
         let whole = match &operand.home {
-            &Home::Input(index) => Some(&self.inputs[index]),
             Home::Constant(tensor) => Some(tensor),
-            &Home::Result(index) => self.results[index].as_ref(),
-            Home::Arena | Home::Device(_) => None,
+            _ => position(operand, self.input_count).and_then(|at| self.tensors[at].as_ref()),
         };
         if let Some(whole) = whole.filter(|whole| whole.len() == operand.count()) {
             return Ok(whole.clone().reshaped(&operand.shape[..]));
@@ -106,4 +106,13 @@ impl<'a> Memory<'a> {
 
 fn span(operand: &Operand) -> Range<usize> {
     operand.offset..operand.offset + operand.bytes()
+}
+
+/// Where among [`Memory::tensors`] an operand lies, if it does.
+fn position(operand: &Operand, input_count: usize) -> Option<usize> {
+    match operand.home {
+        Home::Input(index) => Some(index),
+        Home::Result(index) => Some(input_count + index),
+        _ => None,
+    }
 }

@@ -29,7 +29,7 @@ use crate::run::RunOptions;
 use crate::tensor::Tensor;
 use arena::Arenas;
 pub use arena::MemoryStats;
-pub(crate) use arena::Weights;
+pub(crate) use arena::{Lease, Weights};
 use memory::Memory;
 use primitive::{Kernel, Primitive};
 use weights::Packer;
@@ -98,7 +98,7 @@ impl Program {
     }
 
     pub fn bind(&self, mut plan: Plan) -> Executable {
-        plan.steps.retain(|step| step.outputs[0].count() > 0);
+        plan.steps.retain(|step| step.outputs.iter().any(|output| output.count() > 0));
         let bind = |step: &Step| self.kernels[step.node].as_ref()?(step);
         Executable { primitives: plan.steps.iter().map(bind).collect(), plan }
     }
@@ -114,7 +114,7 @@ impl Program {
     pub fn run(
         &self,
         executable: &Executable,
-        inputs: &[Tensor],
+        inputs: Vec<Tensor>,
         arena: &mut [u8],
         team: &mut Team,
         options: &RunOptions,

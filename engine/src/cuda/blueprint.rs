@@ -1,4 +1,4 @@
-//! All that a model is on CUDA before it meets a card: its kernels, their source, and its weights.
+//! All that a model is on CUDA before it meets a card: its kernels and its weights.
 
 use std::collections::HashMap;
 
@@ -16,7 +16,6 @@ pub(crate) struct Blueprint {
     /// Less the constants that are among the weights.
     pub(super) graph: Graph,
     pub(super) placements: Vec<Placement>,
-    pub(super) source: Source,
     pub(super) weights: Weights,
     /// Where the constants went that were taken out of the graph.
     pub(super) constants: HashMap<ValueId, Address>,
@@ -46,9 +45,10 @@ impl Weights {
 }
 
 impl Blueprint {
-    pub fn new(graph: Graph, precision: Precision) -> Result<Self> {
+    /// The kernels that it needs are added to `source`.
+    pub fn new(graph: Graph, precision: Precision, source: &mut Source) -> Result<Self> {
         let mut graph = passes::optimize_for_gpu(graph, precision == Precision::F16)?;
-        let (mut source, mut weights) = (Source::default(), Weights::default());
+        let mut weights = Weights::default();
         let planned = graph.known_from_shapes();
 
         let mut placements = Vec::with_capacity(graph.nodes().len());
@@ -62,7 +62,7 @@ impl Blueprint {
             } else if node.op.only_renames() {
                 on_card.extend(&node.inputs);
                 Placement::Plan
-            } else if let Some(kernel) = kernels::select(&graph, node, &mut source, &mut weights) {
+            } else if let Some(kernel) = kernels::select(&graph, node, source, &mut weights) {
                 on_card.extend(kernels::unpacked_inputs(node));
                 Placement::Device(kernel)
             } else {
@@ -81,12 +81,7 @@ impl Blueprint {
             }
         }
         release_filters(&mut graph, &placements);
-        Ok(Self { graph, placements, source, weights, constants })
-    }
-
-    /// The CUDA C of all the model's kernels.
-    pub fn source(&self) -> String {
-        self.source.to_string()
+        Ok(Self { graph, placements, weights, constants })
     }
 
     /// The graph's text, in which the line of each node that falls back ends in `host`.

@@ -25,6 +25,7 @@ pub(crate) use blueprint::Blueprint;
 pub use gpu::DeviceMemory;
 pub(crate) use gpu::{Gpu, Gpus};
 pub(crate) use program::{Executable, Program};
+pub(crate) use source::Source;
 
 /// Of every tensor that has room of its own. cuBLASLt's fastest kernels want this much.
 pub(crate) const ALIGNMENT: usize = 256;

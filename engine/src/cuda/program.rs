@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::blueprint::{Blueprint, Placement};
 use super::commands::{Address, Binder, Command, Script};
 use super::gpu::{Capture, Gpu, Resident};
+use super::source::Source;
 use crate::cache::Weight;
 use crate::error::Result;
 use crate::graph::{Graph, ValueId};
@@ -21,7 +22,7 @@ const GRAPH_NODE_BYTES: usize = 4 << 10;
 
 pub(crate) struct Program {
     /// The inputs and outputs as callers see them. The graph's may be `float16` instead.
-    pub signature: [Vec<TensorSpec>; 2],
+    pub(super) signature: [Vec<TensorSpec>; 2],
     graph: Graph,
     placements: Vec<Placement>,
     constants: HashMap<ValueId, Address>,
@@ -40,8 +41,9 @@ impl Program {
     /// Compiles the kernels and uploads the weights.
     pub fn new(gpu: &Arc<Gpu>, graph: Graph, precision: Precision) -> Result<Self> {
         let signature = TensorSpec::of_graph(&graph);
-        let Blueprint { graph, placements, source, weights, constants } =
-            Blueprint::new(graph, precision)?;
+        let mut source = Source::default();
+        let Blueprint { graph, placements, weights, constants } =
+            Blueprint::new(graph, precision, &mut source)?;
         let resident = Resident::new(gpu, &source, weights.bytes)?;
         for (offset, tensor) in weights.tensors {
             let (mut lane, mut to) = (gpu.lane(), resident.parts().1.address + offset as u64);

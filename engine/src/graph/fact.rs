@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::dtype::DType;
+use crate::error::{Fault, ensure};
 use crate::tensor::Tensor;
 
 /// The size of a dimension, where it is known.
@@ -21,6 +22,12 @@ pub(crate) enum Content {
     /// A few integers, some of them known: a shape whose batch size is open, for one.
     Partial(Vec<Option<i64>>),
     Constant(Tensor),
+    /// A list of tensors. The fact's type and dimensions are those of each entry.
+    Array,
+    /// A list with no entry yet, so the fact's type and dimensions bind nobody.
+    EmptyArray,
+    /// What a variable holds that only another branch, or a loop, would have set. Likewise.
+    Unset,
 }
 
 impl Fact {
@@ -56,6 +63,34 @@ impl Fact {
             Content::Constant(tensor) => Some(tensor),
             _ => None,
         }
+    }
+
+    pub fn is_array(&self) -> bool {
+        matches!(self.content, Content::Array | Content::EmptyArray)
+    }
+
+    /// Whether the fact tells all that there is to know.
+    pub fn is_literal(&self) -> bool {
+        matches!(self.content, Content::Constant(_) | Content::EmptyArray | Content::Unset)
+    }
+
+    /// What is known of a value that may be either.
+    pub fn either(&self, other: &Self) -> Result<Self, Fault> {
+        let (a, b) = match (&self.content, &other.content) {
+            (Content::Unset, _) | (Content::EmptyArray, Content::Array) => (other, other),
+            (_, Content::Unset) | (Content::Array | Content::EmptyArray, Content::EmptyArray) => {
+                (self, self)
+            }
+            _ => (self, other),
+        };
+        let kind = |fact: &Self| (fact.dtype, fact.rank(), fact.is_array());
+        ensure!(kind(a) == kind(b), "a variable would be {a} in one case and {b} in another");
+        let dims = a.dims.iter().zip(&b.dims).map(|(a, b)| a.filter(|_| a == b)).collect();
+        let content = match a.content {
+            Content::Array | Content::EmptyArray => a.content.clone(),
+            _ => Content::Unknown,
+        };
+        Ok(Self { dtype: a.dtype, dims, content })
     }
 
     /// The elements of a small `int32` or `int64` tensor of known size, each where it is known.
@@ -106,7 +141,8 @@ impl From<Tensor> for Fact {
 
 impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.dtype, Dims(&self.dims))
+        let kind = if self.is_array() { "an array of " } else { "" };
+        write!(f, "{kind}{} {}", self.dtype, Dims(&self.dims))
     }
 }
 

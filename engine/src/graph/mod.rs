@@ -6,7 +6,9 @@
 mod compose;
 pub(crate) mod detection;
 mod expr;
+mod extract;
 mod fact;
+mod flow;
 mod image;
 mod infer;
 mod op;
@@ -19,6 +21,7 @@ use std::sync::Arc;
 
 pub(crate) use expr::{Binary, Expr, Number, Symbol, Term, Unary};
 pub(crate) use fact::{Content, Dim, Dims, Fact};
+pub(crate) use flow::Flow;
 pub(crate) use image::*;
 pub(crate) use infer::{infer, slice_range};
 pub(crate) use op::{Fused, MatMul, Op, Reduction};
@@ -113,6 +116,15 @@ impl Graph {
 
     pub fn constant(&mut self, tensor: Tensor) -> ValueId {
         self.value(tensor.into(), None)
+    }
+
+    /// A value that no node computes: a literal, or what will be an input of a subgraph.
+    pub fn placeholder(&mut self, fact: Fact) -> ValueId {
+        self.value(fact, None)
+    }
+
+    pub fn origin(&self) -> Arc<str> {
+        self.origin.clone()
     }
 
     /// Sets the [`Node::origin`] of the nodes that are added or redefined from now on.

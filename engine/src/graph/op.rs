@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::detection::Detection;
 use super::sequence::Sequence;
-use super::{Binary, Conv, ConvTranspose, Expr, Pool, PoolKind, Resize};
+use super::{Binary, Conv, ConvTranspose, Expr, Flow, Pool, PoolKind, Resize};
 use crate::tensor::{broadcast_strides, permuted};
 
 #[allow(dead_code)]
@@ -93,6 +93,12 @@ pub(crate) enum Op {
         axes: Vec<usize>,
         steps: Vec<i64>,
     },
+    /// `(x, starts, ends, values)`: `x` with `values`, of its rank, broadcast over that slice. The
+    /// bounds decide no size, so one plan serves all of them.
+    Update {
+        axes: Vec<usize>,
+        steps: Vec<i64>,
+    },
     /// `(x, ...)`.
     Concat {
         axis: usize,
@@ -101,6 +107,7 @@ pub(crate) enum Op {
     Expand,
     /// `(x)`: its dimensions, as `int64`.
     Shape,
+    Flow(Flow),
     Detection(Detection),
     Sequence(Sequence),
 }

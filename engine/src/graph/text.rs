@@ -37,6 +37,13 @@ impl Display for Graph {
                 node.op,
                 names(&node.inputs)
             )?;
+            if let Op::Flow(flow) = &node.op {
+                for subgraph in flow.subgraphs() {
+                    writeln!(f, "{{")?;
+                    subgraph.to_string().lines().try_for_each(|line| writeln!(f, "  {line}"))?;
+                    writeln!(f, "}}")?;
+                }
+            }
         }
         (self.outputs().iter())
             .try_for_each(|port| writeln!(f, "output {:?} = {}", port.name, name(&port.value)))
@@ -80,6 +87,8 @@ impl Display for Op {
             Self::Reshape => write!(f, "reshape"),
             Self::Regroup { groups } => write!(f, "regroup {groups:?}"),
             Self::Slice { axes, steps } => write!(f, "slice {axes:?} by {steps:?}"),
+            Self::Update { axes, steps } => write!(f, "update {axes:?} by {steps:?}"),
+            Self::Flow(op) => op.fmt(f),
             Self::Concat { axis } => write!(f, "concat {axis}"),
             Self::Expand => write!(f, "expand"),
             Self::Shape => write!(f, "shape"),

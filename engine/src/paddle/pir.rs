@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::dtypes;
 use super::program::{Attribute, Declared, Format, Operation, Port, Program, Slot, VariableId};
-use super::program::{by_column, tensor_type};
+use super::program::{array_type, by_column, tensor_type};
 use crate::error::{Fault, bail, ensure};
 use crate::graph::Number;
 
@@ -58,9 +58,6 @@ struct Decoder {
 
 impl Decoder {
     fn block(&mut self, block: Block) -> Result<(), Fault> {
-        for argument in &block.args.0 {
-            self.declare(argument);
-        }
         let mut operations = Vec::new();
         for op in block.ops {
             let place = op.name.clone();
@@ -109,7 +106,17 @@ impl Decoder {
     }
 
     fn operation(&mut self, op: Op, operands: Vec<Vec<VariableId>>) -> Operation {
-        self.pending.extend(op.regions.into_iter().flat_map(|region| region.blocks));
+        let mut blocks = Vec::new();
+        for block in op.regions.into_iter().flat_map(|region| region.blocks) {
+            let index = self.program.blocks.len() + 1 + self.pending.len();
+            if op.name == "1.while" {
+                // They are declared out here, as they keep their values from round to round.
+                let arguments = block.args.0.iter().flat_map(|each| self.declare(each)).collect();
+                self.program.arguments.insert(index, arguments);
+            }
+            blocks.push(index);
+            self.pending.push_back(block);
+        }
         let slot = |variables| Slot { name: String::new(), variables };
         Operation {
             kind: match op.name.split_once('.') {
@@ -122,6 +129,7 @@ impl Decoder {
             inputs: operands.into_iter().map(slot).collect(),
             outputs: op.results.0.iter().map(|result| slot(self.declare(result))).collect(),
             attributes: op.attributes.into_iter().map(|named| (named.name, named.value)).collect(),
+            blocks,
         }
     }
 
@@ -142,8 +150,8 @@ impl Decoder {
     }
 
     fn declare(&mut self, value: &Definition) -> Vec<VariableId> {
-        let declare =
-            |each: &Declared| self.program.declare(format!("%{}", value.id), each.clone());
+        let (name, block) = (format!("%{}", value.id), self.program.blocks.len());
+        let declare = |each: &Declared| self.program.declare(name.clone(), each.clone(), block);
         let variables: Vec<_> = value.types.iter().map(declare).collect();
         self.bind(value, variables.clone());
         variables
@@ -286,6 +294,7 @@ fn declared(json: &Value) -> Declared {
         (Some("0.t_dtensor"), Some(dtype), Some(dims)) => {
             tensor_type(dtypes::from_text(dtype), &dims)
         }
+        (Some("1.t_dense_tensor_array"), ..) => array_type(),
         _ => Err(format!("type {}", json["#"])),
     }
 }

@@ -1,16 +1,19 @@
 //! The one view of a program that both formats decode to.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Index;
 
 use crate::dtype::DType;
-use crate::graph::{Fact, Number};
+use crate::graph::{Content, Fact, Number};
 
 pub(super) struct Program {
     pub format: Format,
     pub variables: Vec<Variable>,
     /// The main block, then those that control flow owns.
     pub blocks: Vec<Vec<Operation>>,
+    /// By block, the arguments of those that are loop bodies in PIR.
+    pub arguments: HashMap<usize, Vec<VariableId>>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
     /// The variables that have a stored value, in the order of a combined file: by name.
@@ -37,6 +40,8 @@ pub(super) struct Variable {
     pub declared: Declared,
     /// How many levels of offsets divide its rows into sequences.
     pub lod_level: usize,
+    /// It lives as long as this block runs.
+    pub block: usize,
 }
 
 /// A variable's type, or else a description of one that the graph lacks, such as `bfloat16`.
@@ -52,6 +57,8 @@ pub(super) struct Operation {
     pub inputs: Vec<Slot>,
     pub outputs: Vec<Slot>,
     pub attributes: Vec<(String, Attribute)>,
+    /// Those that it owns, as positions in [`Program::blocks`]. They may be out of range.
+    pub blocks: Vec<usize>,
 }
 
 /// An operand or a result: no variable if it is absent, and several if it is a list.
@@ -76,14 +83,15 @@ impl Program {
             format,
             variables: Vec::new(),
             blocks: Vec::new(),
+            arguments: HashMap::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
             parameters: Vec::new(),
         }
     }
 
-    pub fn declare(&mut self, name: String, declared: Declared) -> VariableId {
-        self.variables.push(Variable { name, declared, lod_level: 0 });
+    pub fn declare(&mut self, name: String, declared: Declared, block: usize) -> VariableId {
+        self.variables.push(Variable { name, declared, lod_level: 0, block });
         VariableId(self.variables.len() - 1)
     }
 
@@ -115,12 +123,29 @@ impl Operation {
 
     /// The variables of the output that has this name in ProgramDesc, and this position in PIR.
     pub fn output(&self, name: &str, position: usize) -> &[VariableId] {
-        let is_it = |(at, slot): &(usize, &Slot)| match &*slot.name {
-            "" => *at == position,
-            own => own == name,
-        };
-        self.outputs.iter().enumerate().find(is_it).map_or(&[], |(_, slot)| &slot.variables)
+        find(&self.outputs, name, position)
     }
+
+    /// Likewise, of an operand.
+    pub fn input(&self, name: &str, position: usize) -> &[VariableId] {
+        find(&self.inputs, name, position)
+    }
+
+    /// Whether it has this attribute, and that is true.
+    pub fn flag(&self, name: &str) -> bool {
+        self.attributes.iter().any(|(own, value)| {
+            own == name
+                && matches!(value, Attribute::Numbers(all) if all[..] == [Number::Integer(1)])
+        })
+    }
+}
+
+fn find<'s>(slots: &'s [Slot], name: &str, position: usize) -> &'s [VariableId] {
+    let is_it = |(at, slot): &(usize, &Slot)| match &*slot.name {
+        "" => *at == position,
+        own => own == name,
+    };
+    slots.iter().enumerate().find(is_it).map_or(&[], |(_, slot)| &slot.variables)
 }
 
 /// The type of a dense tensor. A negative dimension is unknown.
@@ -129,6 +154,11 @@ pub(super) fn tensor_type(dtype: Result<DType, String>, dims: &[i64]) -> Declare
         return Err(format!("a tensor of rank {}", dims.len()));
     }
     Ok(Fact::new(dtype?, dims.iter().map(|&dim| dim.try_into().ok()).collect::<Vec<_>>()))
+}
+
+/// The type of a tensor array. What a file says of the entries is too often wrong to keep.
+pub(super) fn array_type() -> Declared {
+    Ok(Fact { content: Content::EmptyArray, ..Fact::new(DType::F32, []) })
 }
 
 /// Puts outputs or inputs in the order of their `col` attributes.

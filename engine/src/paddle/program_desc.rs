@@ -9,9 +9,9 @@ use prost::Message;
 
 use super::dtypes;
 use super::program::{Attribute, Declared, Format, Operation, Port, Program, Slot, VariableId};
-use super::program::{by_column, tensor_type};
+use super::program::{array_type, by_column, tensor_type};
 use crate::error::{Fault, bail, ensure};
-use crate::graph::Number;
+use crate::graph::{Fact, Number};
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Program, Fault> {
     let desc = ProgramDesc::decode(bytes)
@@ -20,7 +20,9 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Program, Fault> {
     let version = desc.version.unwrap_or_default().version;
     let mut decoder =
         Decoder { program: Program::new(Format::ProgramDesc { version }), ids: HashMap::new() };
-    desc.blocks.iter().flat_map(|block| &block.vars).for_each(|var| decoder.declare(var));
+    for (index, block) in desc.blocks.iter().enumerate() {
+        block.vars.iter().for_each(|var| decoder.declare(var, index));
+    }
 
     let (mut feeds, mut fetches) = (Vec::new(), Vec::new());
     for block in &desc.blocks {
@@ -46,9 +48,9 @@ struct Decoder<'d> {
 }
 
 impl<'d> Decoder<'d> {
-    fn declare(&mut self, var: &'d VarDesc) {
+    fn declare(&mut self, var: &'d VarDesc, block: usize) {
         self.ids.entry(&var.name).or_insert_with(|| {
-            let id = self.program.declare(var.name.clone(), var.kind.declared());
+            let id = self.program.declare(var.name.clone(), var.kind.declared(), block);
             let lod_level = var.kind.dense.as_ref().map_or(0, |dense| dense.lod_level);
             self.program.variables[id.0].lod_level = lod_level.try_into().unwrap_or(0);
             if var.persistable && var.kind.is_stored() {
@@ -59,7 +61,7 @@ impl<'d> Decoder<'d> {
     }
 
     fn variable(&mut self, name: &'d str) -> VariableId {
-        let undeclared = || self.program.declare(name.into(), Err("an undeclared type".into()));
+        let undeclared = || self.program.declare(name.into(), Err("an undeclared type".into()), 0);
         *self.ids.entry(name).or_insert_with(undeclared)
     }
 
@@ -80,14 +82,21 @@ impl<'d> Decoder<'d> {
         let [mut inputs, outputs] = [&op.inputs, &op.outputs].map(|slots| {
             slots.iter().map(|slot| self.slot(&slot.name, &slot.variables)).collect::<Vec<_>>()
         });
-        let mut attributes = Vec::new();
+        let (mut attributes, mut blocks) = (Vec::new(), Vec::new());
         for attr in &op.attrs {
             match attr.holders() {
+                [] if attr.kind == AttrDesc::BLOCK => blocks.push(attr.block as usize),
                 [] => attributes.push((attr.name.clone(), attr.value())),
                 names => inputs.push(self.slot(&attr.name, names)),
             }
         }
-        Operation { kind: op.kind.clone(), inputs, outputs, attributes }
+        // One op slices both tensors and arrays. PIR has a name for each.
+        let is_array =
+            |id: &VariableId| self.program[*id].declared.as_ref().is_ok_and(Fact::is_array);
+        let of_array =
+            op.kind == "slice" && inputs.iter().flat_map(|slot| &slot.variables).any(is_array);
+        let kind = if of_array { "slice_array".into() } else { op.kind.clone() };
+        Operation { kind, inputs, outputs, attributes, blocks }
     }
 }
 
@@ -135,12 +144,14 @@ impl VarType {
     const DENSE_TENSOR: i32 = 7;
     const FEED_MINIBATCH: i32 = 9;
     const FETCH_LIST: i32 = 10;
+    const TENSOR_ARRAY: i32 = 13;
     const READER: i32 = 15;
     const RAW: i32 = 17;
 
     fn declared(&self) -> Declared {
         match &self.dense {
             Some(dense) if self.code == Self::DENSE_TENSOR => dense.tensor.declared(),
+            _ if self.code == Self::TENSOR_ARRAY => array_type(),
             _ => Err(format!("variable kind {}", self.code)),
         }
     }
@@ -215,6 +226,8 @@ struct AttrDesc {
     flag: bool,
     #[prost(bool, repeated, tag = 11)]
     flags: Vec<bool>,
+    #[prost(int32, tag = 12)]
+    block: i32,
     #[prost(int64, tag = 13)]
     long: i64,
     #[prost(int64, repeated, tag = 15)]
@@ -234,6 +247,8 @@ struct AttrDesc {
 }
 
 impl AttrDesc {
+    const BLOCK: i32 = 8;
+
     /// The variables that hold the value at run time, which makes the attribute an operand.
     fn holders(&self) -> &[String] {
         if self.variable.is_some() { self.variable.as_slice() } else { &self.variables }

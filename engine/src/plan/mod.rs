@@ -15,7 +15,7 @@ use crate::graph::{Fact, Graph, Node, Op, ValueId, infer, slice_range};
 use crate::reference;
 use crate::tensor::{Tensor, strides};
 use offsets::Lifetime;
-pub(crate) use segments::sizes_depend_on_data;
+pub(crate) use segments::{Role, roles, sizes_depend_on_data};
 
 pub(crate) struct Plan {
     /// The tensors that a run brings.
@@ -51,6 +51,8 @@ pub(crate) struct Step {
     pub node: usize,
     pub inputs: Vec<Operand>,
     pub outputs: Vec<Operand>,
+    /// Its output takes the place of its first input.
+    pub in_place: bool,
 }
 
 #[derive(Clone)]
@@ -64,7 +66,7 @@ pub(crate) struct Operand {
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Home {
-    /// One of the tensors that the run was given.
+    /// One of the tensors that the run was given. An update in place may write to it.
     Input(usize),
     Constant(Tensor),
     /// A constant that the device has taken, and keeps in a form of its own.
@@ -167,7 +169,7 @@ struct Slot {
     offset: usize,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 enum Source {
     Input(usize),
     Constant(Tensor),
@@ -228,7 +230,10 @@ impl<'g> Planner<'g> {
             facts.into_iter().map(|fact| Slot { fact, source: source.clone(), offset }).collect()
         } else {
             self.keep_alive(&node.inputs);
-            let slots = facts.into_iter().map(|fact| self.allocate(fact)).collect();
+            let slots = match self.overwritable(position, node).cloned() {
+                Some(slot) => facts.into_iter().map(|fact| Slot { fact, ..slot.clone() }).collect(),
+                None => facts.into_iter().map(|fact| self.allocate(fact)).collect(),
+            };
             self.steps.push(position);
             slots
         };
@@ -236,6 +241,25 @@ impl<'g> Planner<'g> {
             self.slots[output.index()] = Some(slot);
         }
         Ok(true)
+    }
+
+    /// The first operand of an update, if no other operand and no later node needs its bytes.
+    fn overwritable(&self, position: usize, node: &Node) -> Option<&Slot> {
+        let Op::Update { .. } = node.op else { return None };
+        let target = self.slot(node.inputs[0]);
+        let bytes = match target.source {
+            Source::Input(index) => self.given[index].bytes(),
+            Source::Buffer(buffer) => self.buffers[buffer].bytes,
+            Source::Constant(_) | Source::Device(_) => return None,
+        };
+        let later = self.graph.nodes()[position + 1..].iter().flat_map(|node| &node.inputs);
+        let outputs = self.graph.outputs().iter().map(|port| &port.value);
+        let mut others = node.inputs[1..].iter().chain(later).chain(outputs);
+        let shares = |value: &ValueId| {
+            self.slots[value.index()].as_ref().is_some_and(|slot| slot.source == target.source)
+        };
+        let whole = target.fact.count() == Some(bytes / target.fact.dtype.size());
+        (whole && !others.any(shares)).then_some(target)
     }
 
     fn allocate(&mut self, fact: Fact) -> Slot {
@@ -296,9 +320,10 @@ impl<'g> Planner<'g> {
         };
         let step = |&node: &usize| {
             let Node { inputs, outputs, .. } = &self.graph.nodes()[node];
+            let in_place = self.slot(inputs[0]).source == self.slot(outputs[0]).source;
             let [inputs, outputs] =
                 [inputs, outputs].map(|values| values.iter().map(operand).collect());
-            Step { node, inputs, outputs }
+            Step { node, inputs, outputs, in_place }
         };
         let steps = self.steps.iter().map(step).collect();
         let results = results.iter().map(operand).collect();

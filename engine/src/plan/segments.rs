@@ -1,6 +1,6 @@
-//! Whether a graph's plans can end early, told at load, before any shape is known.
+//! Where a graph's sizes come from, told at load, before any shape is known.
 
-use crate::graph::{Graph, Op};
+use crate::graph::{Fact, Graph, Op};
 
 /// Whether some size in the graph depends on its inputs' elements, and not only on their shapes.
 pub(crate) fn sizes_depend_on_data(graph: &Graph) -> bool {
@@ -15,4 +15,37 @@ pub(crate) fn sizes_depend_on_data(graph: &Graph) -> bool {
         node.outputs.iter().for_each(|output| from_data[output.index()] = follows);
     }
     false
+}
+
+/// What a value's elements have to do with the sizes that follow it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Data,
+    /// A size is computed from it.
+    Source,
+    Size,
+}
+
+impl Role {
+    /// Whether planning should see the elements of a tensor that has `count` of them.
+    pub fn decides(self, count: usize) -> bool {
+        self == Self::Size || (self == Self::Source && count <= Fact::SMALL)
+    }
+}
+
+/// By value.
+pub(crate) fn roles(graph: &Graph) -> Vec<Role> {
+    let mut roles = vec![Role::Data; graph.value_count()];
+    for node in graph.nodes().iter().rev() {
+        let feeds = node.outputs.iter().any(|output| roles[output.index()] != Role::Data);
+        for (at, input) in node.inputs.iter().enumerate() {
+            let role = &mut roles[input.index()];
+            if node.op.size_operands().contains(&at) {
+                *role = Role::Size;
+            } else if feeds && node.op != Op::Shape && *role == Role::Data {
+                *role = Role::Source;
+            }
+        }
+    }
+    roles
 }

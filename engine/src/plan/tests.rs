@@ -99,3 +99,18 @@ fn buffers_that_are_alive_together_never_overlap() {
         }
     }
 }
+
+#[test]
+fn an_update_is_in_place_unless_the_old_bytes_are_still_needed() {
+    for (read_later, from_itself) in [(false, false), (true, false), (false, true)] {
+        let plan = plan(&[256], |g, x| {
+            let old = g.add(Op::Softmax { axis: 0 }, &[x]).unwrap();
+            let part = g.slice(old, 0, 100..200).unwrap();
+            let values = if from_itself { part } else { g.slice(x, 0, 0..100).unwrap() };
+            let operands = [old, g.integers([0]), g.integers([100]), values];
+            let new = g.add(Op::Update { axes: vec![0], steps: vec![1] }, &operands).unwrap();
+            if read_later { g.concat(&[new, part], 0).unwrap() } else { new }
+        });
+        assert_eq!(plan.unwrap().steps[1].in_place, !read_later && !from_itself);
+    }
+}

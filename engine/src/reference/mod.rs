@@ -10,6 +10,7 @@ mod movement;
 mod reduce;
 pub(crate) mod sequence;
 mod sort;
+mod update;
 
 pub(crate) use elementwise::division_by_zero;
 pub(crate) use movement::out_of_range;
@@ -50,6 +51,8 @@ pub(crate) fn run(op: &Op, inputs: &[View], outputs: &mut [ViewMut]) -> Result<(
         Op::Transpose { order } => movement::transpose(order, inputs[0], out),
         Op::Reshape | Op::Regroup { .. } => out.bytes.copy_from_slice(inputs[0].bytes),
         Op::Slice { axes, steps } => movement::slice(axes, steps, inputs, out),
+        Op::Update { axes, steps } => update::update(axes, steps, inputs, out)?,
+        Op::Flow(_) => unreachable!("control flow is cut out before anything is computed"),
         &Op::Concat { axis } => movement::concat(axis, inputs, out),
         Op::Expand => movement::expand(inputs[0], out),
         Op::Shape => out.fill(|at| Number::Integer(inputs[0].shape[at[0]] as i64)),
@@ -72,6 +75,9 @@ pub(crate) fn fold(
     outputs: &[Fact],
     limit: usize,
 ) -> Result<Option<Vec<Tensor>>, Fault> {
+    if let Op::Flow(_) = op {
+        return Ok(None);
+    }
     let small = outputs.iter().all(|output| output.count().is_some_and(|count| count <= limit));
     let views: Option<Vec<_>> = inputs.iter().map(|input| Some(input.constant()?.view())).collect();
     views.filter(|_| small).map(|views| evaluate(op, &views, outputs)).transpose()

@@ -21,7 +21,7 @@ const TEMPLATES: [&str; 6] = [
 pub(super) const BLOCK: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Source {
+pub(crate) struct Source {
     /// The body of each expression's struct.
     expressions: Vec<String>,
     /// The type that each entry point runs.
@@ -30,7 +30,7 @@ pub(super) struct Source {
 
 /// An entry point, by its position in [`Source::entry_names`].
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Entry(pub usize);
+pub(crate) struct Entry(pub usize);
 
 impl Source {
     /// The name of a struct that computes `expr` from inputs of these types.

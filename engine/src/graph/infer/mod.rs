@@ -15,6 +15,8 @@ use image::{conv, conv_transpose, resize, resized, with_image_size};
 /// What is known about the outputs of `op`, given what is known about its inputs.
 pub(crate) fn infer(op: &Op, inputs: &[&Fact]) -> Result<Vec<Fact>, Fault> {
     let outputs = match op {
+        Op::Flow(op) => op.infer(inputs)?,
+        _ if inputs.iter().any(|input| input.is_array()) => bail!("an array is no operand of {op}"),
         Op::Elementwise(expr) => elementwise(expr, inputs)?,
         Op::Fused(fused) => {
             ensure!(inputs.len() >= fused.arity, "too few operands");
@@ -89,6 +91,14 @@ fn single(op: &Op, inputs: &[&Fact]) -> Result<Fact, Fault> {
         (Op::Reshape, [x, shape]) => Ok(reshape(x, shape)?.holding(x.partial_integers())),
         (Op::Regroup { groups }, [x]) => Ok(regroup(x, groups)?.holding(x.partial_integers())),
         (Op::Slice { axes, steps }, [x, starts, ends]) => slice(x, axes, steps, starts, ends),
+        (Op::Update { axes, steps }, [x, starts, ends, values]) => {
+            let part = slice(x, axes, steps, starts, ends)?;
+            let fits = |(&size, &room): (&Dim, &Dim)| size == Some(1) || agree(size, room);
+            let fits = (values.dtype, values.rank()) == (x.dtype, x.rank())
+                && (part.count() == Some(0) || values.dims.iter().zip(&part.dims).all(fits));
+            ensure!(fits, "cannot assign {values} to a slice that is {part}");
+            Ok(Fact::new(x.dtype, x.dims.clone()))
+        }
         (&Op::Concat { axis }, [_, ..]) => concat(inputs, axis),
         (Op::Expand, [x, shape]) => expand(x, shape),
         (Op::Shape, [x]) => {

@@ -9,8 +9,10 @@
 
 use std::cell::Cell;
 
+use super::Lowering;
 use super::harmless::is_harmless;
 use super::sequence::Lod;
+use super::tensor::squeeze::OpenSqueezes;
 use crate::dtype::DType;
 use crate::error::{Fault, bail, ensure};
 use crate::graph::{Fact, Graph, Number, Symbol, ValueId};
@@ -46,6 +48,7 @@ pub(super) enum Scalar {
 pub(super) struct Call<'a> {
     pub graph: &'a mut Graph,
     pub lod: &'a mut Lod,
+    pub open_squeezes: &'a mut OpenSqueezes,
     pub program: &'a Program,
     pub operation: &'a Operation,
     arguments: Vec<(&'a str, Argument<'a>)>,
@@ -54,14 +57,12 @@ pub(super) struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn new(
-        graph: &'a mut Graph,
-        lod: &'a mut Lod,
-        program: &'a Program,
+        Lowering { graph, lod, open_squeezes, program, .. }: &'a mut Lowering,
         operation: &'a Operation,
         arguments: Vec<(&'a str, Argument<'a>)>,
     ) -> Self {
         let asked = vec![Cell::new(false); arguments.len()];
-        Self { graph, lod, program, operation, arguments, asked }
+        Self { graph, lod, open_squeezes, program, operation, arguments, asked }
     }
 
     /// Refuses the arguments that the lowering did not ask for, unless they are harmless.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::error::Fault;
+use crate::error::{Fault, ensure};
 use crate::graph::{Dim, Fact};
 use crate::paddle::program::{Attribute, Declared, Operation, Program};
 use crate::tensor::byte_size;
@@ -27,6 +27,7 @@ pub(super) fn accepted(program: &Program) -> Vec<Result<Fact, Fault>> {
 /// A declared type, fit for the graph: its shape rules count on sizes that cannot overflow.
 pub(super) fn checked(declared: &Declared) -> Result<Fact, Fault> {
     let fact = declared.clone().map_err(Fault)?;
+    ensure!(!fact.is_array(), "it is an array of tensors");
     byte_size(fact.dtype, &fact.dims.iter().flatten().copied().collect::<Vec<_>>())?;
     Ok(fact)
 }

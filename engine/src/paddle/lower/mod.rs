@@ -14,16 +14,15 @@ mod tensor;
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::invalid;
-use super::program::{Operation, Program, VariableId};
+use super::program::{Format, Operation, Program, VariableId};
 use crate::error::{Error, Fault, Result, bail, ensure};
 use crate::graph::{Fact, Graph, ValueId};
 use crate::reference;
 use crate::tensor::Tensor;
 use call::{Argument, Call, Lowered, Refusal};
-#[allow(unused_imports)]
 use rules::{Family, Match, Rule, list_rule, outputs_rule, rule};
 use sequence::Lod;
+use tensor::squeeze::OpenSqueezes;
 
 /// Fails if the program has ops or types that we lack. To name all else that it would be refused
 /// for, it is then lowered without its weights.
@@ -60,9 +59,14 @@ struct Lowering<'p> {
     program: &'p Program,
     graph: Graph,
     lod: Lod,
+    open_squeezes: OpenSqueezes,
     /// For each variable, the one whose state it has: itself, unless an in-place op made it.
     storage: Vec<VariableId>,
     states: Vec<State<'p>>,
+    /// The block that is being lowered, after those around it.
+    open_blocks: Vec<usize>,
+    /// How many more ops may be lowered in blocks that control flow owns.
+    effort: usize,
     unsupported: BTreeSet<String>,
 }
 
@@ -85,18 +89,48 @@ impl<'p> Lowering<'p> {
             lod: Lod::default(),
             storage: (0..program.variables.len()).map(VariableId).collect(),
             states: vec![State::Unset; program.variables.len()],
+            open_squeezes: OpenSqueezes::default(),
+            open_blocks: vec![0],
+            effort: (1 << 20) + 16 * program.blocks.iter().map(Vec::len).sum::<usize>(),
             unsupported: BTreeSet::new(),
         }
     }
 
     fn run(mut self) -> Result<Graph> {
-        let program = self.program;
+        self.lower_all().map_err(|fault| Error::InvalidModel(fault.0))?;
+        if !self.unsupported.is_empty() {
+            return Err(Error::Unsupported(self.unsupported.into_iter().collect()));
+        }
+        self.graph.prune();
+        Ok(self.graph)
+    }
+
+    fn lower_all(&mut self) -> Result<(), Fault> {
         let declared = self.declare_inputs();
         self.settle(declared, "the inputs")?;
-        for operation in program.main_block() {
+        if let Format::ProgramDesc { .. } = self.program.format {
+            self.declare_arrays();
+        }
+        self.operations(self.program.main_block())?;
+        let declared = self.declare_outputs();
+        self.settle(declared, "the outputs")
+    }
+
+    /// Lowers a block that control flow owns, and gives what it yields.
+    fn block(&mut self, index: usize) -> Lowered<Vec<ValueId>> {
+        let (operations, yielded) = match &self.program.blocks[index][..] {
+            [operations @ .., last] if last.kind == "cf.yield" => (operations, &last.inputs[..]),
+            operations => (operations, &[][..]),
+        };
+        self.operations(operations)?;
+        yielded.iter().flat_map(|slot| &slot.variables).map(|&id| self.read(id)).collect()
+    }
+
+    fn operations(&mut self, operations: &'p [Operation]) -> Result<(), Fault> {
+        for operation in operations {
             let origin = match &operation.results()[..] {
                 [] => operation.kind.clone(),
-                [first, ..] => format!("{} -> {}", operation.kind, program[*first].name),
+                [first, ..] => format!("{} -> {}", operation.kind, self.program[*first].name),
             };
             self.graph.set_origin(&*origin);
             let lowered = self.operation(operation);
@@ -106,22 +140,15 @@ impl<'p> Lowering<'p> {
             }
             self.settle(lowered, &origin)?;
         }
-        let declared = self.declare_outputs();
-        self.settle(declared, "the outputs")?;
-
-        if !self.unsupported.is_empty() {
-            return Err(Error::Unsupported(self.unsupported.into_iter().collect()));
-        }
-        self.graph.prune();
-        Ok(self.graph)
+        Ok(())
     }
 
     /// Notes what is unsupported and goes on, so that one message can name it all. From then on
     /// the graph holds stand-ins, and a fault may be theirs instead of the model's.
-    fn settle(&mut self, outcome: Lowered<()>, place: &str) -> Result<()> {
+    fn settle(&mut self, outcome: Lowered<()>, place: &str) -> Result<(), Fault> {
         match outcome {
             Err(Refusal::Invalid(fault)) if self.unsupported.is_empty() => {
-                return Err(invalid(place)(fault));
+                return Err(fault.at(place));
             }
             Err(Refusal::Unsupported(features)) => self.unsupported.extend(features),
             Ok(()) | Err(Refusal::Invalid(_)) => {}
@@ -140,10 +167,24 @@ impl<'p> Lowering<'p> {
         Ok(())
     }
 
+    /// In ProgramDesc an array starts empty, with no op to create it.
+    fn declare_arrays(&mut self) {
+        for (index, variable) in self.program.variables.iter().enumerate() {
+            if let Ok(fact) = &variable.declared
+                && fact.is_array()
+            {
+                self.states[index] = State::Holds(self.graph.placeholder(fact.clone()));
+            }
+        }
+    }
+
     fn declare_outputs(&mut self) -> Lowered<()> {
         ensure!(!self.program.outputs.is_empty(), "there are none; export the model for inference");
         for port in &self.program.outputs {
-            self.graph.output(&port.name, self.read(port.variable)?);
+            let value = self.read(port.variable)?;
+            ensure!(!self.graph.fact(value).is_array(), "{} is an array of tensors", port.name);
+            let value = self.open_squeezes.as_output(&mut self.graph, value)?;
+            self.graph.output(&port.name, value);
         }
         self.lod.declare_outputs(&mut self.graph)
     }
@@ -152,6 +193,9 @@ impl<'p> Lowering<'p> {
         let Some(found) = rules::find(self.program.format, &operation.kind) else {
             return Err(Refusal::Unsupported(vec![operation.kind.clone()]));
         };
+        if let Some(lower) = found.rule.as_flow() {
+            return lower(self, operation);
+        }
         let results = self.apply(&found, operation)?;
 
         for (slot, outputs) in operation.outputs.iter().enumerate() {
@@ -188,8 +232,7 @@ impl<'p> Lowering<'p> {
         let arguments = tensors.chain(attributes).collect();
 
         let first_node = self.graph.nodes().len();
-        let mut call =
-            Call::new(&mut self.graph, &mut self.lod, self.program, operation, arguments);
+        let mut call = Call::new(self, operation, arguments);
         let results = found.rule.apply(&mut call)?;
         call.finish()?;
         // Later ops may need small results as axes or sizes, which must be known at load.
@@ -205,7 +248,9 @@ impl<'p> Lowering<'p> {
     fn with_declared_rank(&mut self, value: ValueId, of: VariableId) -> Result<ValueId, Fault> {
         let declared_vector = self.program[of].declared.as_ref().is_ok_and(|fact| fact.rank() == 1);
         match self.graph.fact(value).rank() {
-            0 if declared_vector => self.graph.unsqueeze(value, &[0]),
+            0 if declared_vector && !self.graph.fact(value).is_array() => {
+                self.graph.unsqueeze(value, &[0])
+            }
             _ => Ok(value),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::{Call, Lowered, detection, flow, math, sequence, tensor};
+use super::{Call, Lowered, Lowering, detection, flow, math, sequence, tensor};
 use crate::error::ensure;
 use crate::graph::ValueId;
 use crate::paddle::program::{Format, Operation, VariableId};
@@ -31,7 +31,10 @@ enum Body {
     Tensor(fn(&mut Call) -> Lowered),
     List(fn(&mut Call) -> Lowered<Vec<ValueId>>),
     Outputs(&'static str, fn(&mut Call) -> Lowered<Vec<ValueId>>),
+    Flow(FlowBody),
 }
+
+type FlowBody = for<'p> fn(&mut Lowering<'p>, &'p Operation) -> Lowered<()>;
 
 /// A rule for an op that gives one tensor.
 pub(super) const fn rule(
@@ -64,13 +67,27 @@ pub(super) const fn outputs_rule(
     Rule { names, signature, body: Body::Outputs(outputs, lower) }
 }
 
+/// A rule for an op that has blocks, or that sets variables by ways of its own.
+pub(super) const fn flow_rule(
+    names: &'static str,
+    signature: &'static str,
+    lower: FlowBody,
+) -> Rule {
+    Rule { names, signature, body: Body::Flow(lower) }
+}
+
 impl Rule {
+    pub fn as_flow(&self) -> Option<FlowBody> {
+        if let Body::Flow(lower) = self.body { Some(lower) } else { None }
+    }
+
     /// Lowers an op, and pairs its results with the variables that they are written to.
     pub fn apply(&self, call: &mut Call) -> Lowered<Vec<(VariableId, ValueId)>> {
         let operation = call.operation;
         match self.body {
             Body::Tensor(lower) => pair(&operation.results(), &[lower(call)?]),
             Body::List(lower) => pair(&operation.results(), &lower(call)?),
+            Body::Flow(_) => unreachable!("it takes the whole lowering, not a call"),
             Body::Outputs(names, lower) => {
                 let values = lower(call)?;
                 let named: Vec<_> =
@@ -115,7 +132,8 @@ pub(super) struct Match {
     in_place: bool,
 }
 
-/// The rule for an op. In PIR, `NAME_` is `NAME` in place, unless it has a rule of its own.
+/// The rule for an op. In PIR, `NAME_` is `NAME` in place, unless it has a rule of its own; the
+/// two ops that change an array have no other form.
 pub(super) fn find(format: Format, kind: &str) -> Option<Match> {
     type Index = LazyLock<HashMap<&'static str, &'static Rule>>;
     static PROGRAM_DESC: Index = LazyLock::new(|| index_by(Rule::program_desc_names));
@@ -125,7 +143,8 @@ pub(super) fn find(format: Format, kind: &str) -> Option<Match> {
     match format {
         Format::ProgramDesc { .. } => look_up(&PROGRAM_DESC, kind, false),
         Format::Pir { .. } => {
-            look_up(&PIR, kind, false).or_else(|| look_up(&PIR, kind.strip_suffix('_')?, true))
+            let own = look_up(&PIR, kind, matches!(kind, "array_write_" | "array_pop"));
+            own.or_else(|| look_up(&PIR, kind.strip_suffix('_')?, true))
         }
     }
 }
@@ -179,7 +198,10 @@ mod tests {
             if folder.join("cases.safetensors").exists() {
                 let program = Export::open(&folder).unwrap().program;
                 let is_pir = matches!(program.format, Format::Pir { .. });
-                recorded.extend(program.blocks.into_iter().flatten().map(|op| (is_pir, op.kind)));
+                for Operation { kind, .. } in program.blocks.into_iter().flatten() {
+                    recorded.extend(kind.strip_suffix('_').map(|plain| (is_pir, plain.to_owned())));
+                    recorded.insert((is_pir, kind));
+                }
             }
         }
         let mut lacking = Vec::new();

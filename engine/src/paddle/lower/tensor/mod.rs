@@ -3,7 +3,7 @@
 mod image;
 mod index;
 mod shape;
-mod squeeze;
+pub(super) mod squeeze;
 mod update;
 
 use super::Family;

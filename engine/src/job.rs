@@ -1,0 +1,146 @@
+//! One run on its way through a model's pieces: the plans, the memory and the threads that it has.
+
+use std::sync::Arc;
+
+use sampan_kernels::Team;
+
+use crate::backend::{Executable, Program};
+use crate::cpu::{Cpu, Lease};
+use crate::error::{Error, Result};
+use crate::graph::{Fact, ValueId};
+use crate::options::Device;
+use crate::plan::{self, Peak, Plan, Role};
+use crate::routine::Machine;
+use crate::run::{Run, RunOptions, Stopwatch};
+use crate::tensor::Tensor;
+
+/// A graph without control flow, made ready for its device.
+pub(crate) struct Piece {
+    pub program: Program,
+    /// By value.
+    roles: Vec<Role>,
+}
+
+impl Piece {
+    pub fn new(program: Program) -> Self {
+        Self { roles: plan::roles(program.graph()), program }
+    }
+
+    /// What planning is told of a tensor: its elements, only if some size follows from them.
+    fn fact(&self, value: ValueId, tensor: &Tensor) -> Fact {
+        let dtype = self.program.graph().fact(value).dtype;
+        match self.roles[value.index()].decides(tensor.len()) && dtype == tensor.dtype() {
+            true => tensor.clone().into(),
+            false => Fact::of_shape(dtype, tensor.shape()),
+        }
+    }
+}
+
+pub(crate) struct Job<'m> {
+    pieces: &'m [Piece],
+    options: &'m RunOptions<'m>,
+    /// The cached plan of the first piece, which the lease was taken for.
+    first: Option<Arc<Executable>>,
+    /// By piece. Any other plan lasts for this run alone, and serves until a size changes.
+    segments: Vec<Vec<Segment>>,
+    lease: Lease<'m>,
+    team: Option<Team<'m>>,
+    watch: Stopwatch,
+    pub run: Run,
+}
+
+/// The latest plan from some node of a piece on, and what it was made for.
+struct Segment {
+    start: usize,
+    given: Vec<(ValueId, Fact)>,
+    executable: Arc<Executable>,
+}
+
+impl<'m> Job<'m> {
+    /// Waits for the memory that `first` needs, and then for a thread: a run that waits for memory
+    /// keeps no thread from the others.
+    pub fn start(
+        cpu: &'m Cpu,
+        pieces: &'m [Piece],
+        first: Arc<Executable>,
+        options: &'m RunOptions,
+        mut watch: Stopwatch,
+    ) -> Result<Self> {
+        let (program, planning) = (&pieces[0].program, watch.lap());
+        let lease = cpu.arenas.lease(program.host_peak(first.plan())?, options)?;
+        let team = (program.device() == Device::Cpu).then(|| cpu.pool.enter());
+        let run = Run { planning, waiting: watch.lap(), ..Run::default() };
+        Ok(Self {
+            pieces,
+            options,
+            first: Some(first),
+            segments: Vec::new(),
+            lease,
+            team,
+            watch,
+            run,
+        })
+    }
+
+    /// The plan from node `start` on for these tensors, with the memory to run it.
+    fn prepare(
+        &mut self,
+        index: usize,
+        start: usize,
+        given: impl Iterator<Item = ValueId>,
+        tensors: &[Tensor],
+        held: usize,
+    ) -> Result<Arc<Executable>> {
+        let (piece, program) = (&self.pieces[index], &self.pieces[index].program);
+        let given: Vec<_> = given.zip(tensors).map(|(id, x)| (id, piece.fact(id, x))).collect();
+        let mut reserve = |plan: &Plan| {
+            let peak = program.host_peak(plan)?;
+            self.lease.renew(Peak { tensors: peak.tensors.saturating_add(held), ..peak })
+        };
+        self.segments.resize_with(self.pieces.len(), Vec::new);
+        let segments = &mut self.segments[index];
+        if let Some(known) = segments.iter().find(|old| old.start == start && old.given == given) {
+            return reserve(known.executable.plan()).map(|()| known.executable.clone());
+        }
+        let plan =
+            program.plan(start, given.clone()).map_err(|fault| Error::InvalidInput(fault.0))?;
+        // Before binding, as the tables of primitives grow with the tensors.
+        reserve(&plan)?;
+        let executable = Arc::new(program.bind(plan).0);
+        segments.retain(|old| old.start != start);
+        segments.push(Segment { start, given, executable: executable.clone() });
+        self.run.later_plans += 1;
+        self.run.planning += self.watch.lap();
+        Ok(executable)
+    }
+}
+
+impl Machine for Job<'_> {
+    fn run_piece(
+        &mut self,
+        piece: usize,
+        mut tensors: Vec<Tensor>,
+        held: usize,
+    ) -> Result<Vec<Tensor>> {
+        let program = &self.pieces[piece].program;
+        let inputs = program.graph().inputs().iter().map(|port| port.value);
+        let mut executable = match self.first.take() {
+            Some(first) => first,
+            None => self.prepare(piece, 0, inputs, &tensors, held)?,
+        };
+        loop {
+            let (arena, team) = (self.lease.arena(), self.team.as_mut());
+            tensors = program.run(&executable, tensors, arena, team, self.options)?;
+            self.run.compute += self.watch.lap();
+            let Some(resume) = &executable.plan().resume else { return Ok(tensors) };
+            let held = held.saturating_add(executable.plan().peak().tensors);
+            let given = resume.values.iter().copied();
+            executable = self.prepare(piece, resume.node, given, &tensors, held)?;
+        }
+    }
+
+    fn hold(&mut self, bytes: usize) -> Result<()> {
+        self.options.check()?;
+        self.lease.renew(Peak { arena: 0, tensors: bytes })
+    }
+}

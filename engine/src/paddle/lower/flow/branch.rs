@@ -1,0 +1,108 @@
+//! `if`, and the older `conditional_block` with the `select_input` that follows a pair of them.
+
+use super::{Boundary, Effects, one};
+use crate::dtype::DType;
+use crate::error::{bail, ensure};
+use crate::graph::{Flow, Op, ValueId};
+use crate::paddle::lower::rules::flow_rule;
+use crate::paddle::lower::{Lowered, Lowering, Refusal, Rule, State};
+use crate::paddle::program::{Operation, VariableId};
+
+pub(super) const RULES: &[Rule] = &[
+    flow_rule("", "if(condition)", if_else),
+    flow_rule("conditional_block", "", conditional_block),
+    flow_rule("select_input", "", select_input),
+    // A block that ends in it is lowered up to it.
+    flow_rule("", "cf.yield()", |_, _| bail!("it must be the last op of a block")),
+];
+
+fn if_else<'p>(lowering: &mut Lowering<'p>, operation: &'p Operation) -> Lowered<()> {
+    let condition = lowering.read(one(operation.input("", 0), "the condition")?)?;
+    let results: Vec<_> =
+        operation.outputs.iter().flat_map(|slot| slot.variables.clone()).collect();
+    choose(lowering, condition, |lowering, side| {
+        // An `if` without results may leave its second block out.
+        if side >= operation.blocks.len() && results.is_empty() {
+            return Ok(Effects::default());
+        }
+        let mut effects = lowering.enter(operation, side)?;
+        let (given, wanted) = (effects.yielded.len(), results.len());
+        ensure!(given == wanted, "a branch has {given} results, but the program expects {wanted}");
+        effects.changes.extend(results.iter().copied().zip(effects.yielded.drain(..)));
+        Ok(effects)
+    })
+}
+
+fn conditional_block<'p>(lowering: &mut Lowering<'p>, operation: &'p Operation) -> Lowered<()> {
+    if !operation.flag("is_scalar_condition") {
+        return Err(Refusal::Unsupported(vec![
+            "conditional_block on a batch of conditions".into(),
+        ]));
+    }
+    let condition = lowering.read(one(operation.input("Cond", 0), "Cond")?)?;
+    choose(lowering, condition, |lowering, side| match side {
+        0 => lowering.enter(operation, 0),
+        _ => Ok(Effects::default()),
+    })
+}
+
+fn select_input<'p>(lowering: &mut Lowering<'p>, operation: &'p Operation) -> Lowered<()> {
+    let &[if_false, if_true] = operation.input("X", 0) else {
+        return Err(Refusal::Unsupported(vec!["select_input among other than two".into()]));
+    };
+    let (mask, out) =
+        (one(operation.input("Mask", 1), "Mask")?, one(operation.output("Out", 0), "Out")?);
+    let mask = lowering.read(mask)?;
+    let condition = if lowering.known(mask).is_some() {
+        mask
+    } else {
+        lowering.graph.cast(mask, DType::Bool)?
+    };
+    choose(lowering, condition, |lowering, side| {
+        let changes = lowering.held([if_true, if_false][side]).map(|value| (out, value));
+        Ok(Effects { changes: changes.into_iter().collect(), ..Effects::default() })
+    })
+}
+
+/// Gives the variables what side 0 would if `condition` holds, and else what side 1 would.
+fn choose<'p>(
+    lowering: &mut Lowering<'p>,
+    condition: ValueId,
+    mut lower: impl FnMut(&mut Lowering<'p>, usize) -> Lowered<Effects>,
+) -> Lowered<()> {
+    let changes = match lowering.known(condition) {
+        Some(holds) => lower(lowering, usize::from(!holds))?.changes,
+        None => {
+            let boundary = Boundary::new(&lowering.graph);
+            let sides = [lower(lowering, 0)?, lower(lowering, 1)?];
+            merge(lowering, condition, &boundary, &sides)?
+        }
+    };
+    changes.into_iter().for_each(|(variable, value)| lowering.write(variable, State::Holds(value)));
+    Ok(())
+}
+
+fn merge(
+    lowering: &mut Lowering,
+    condition: ValueId,
+    boundary: &Boundary,
+    sides: &[Effects; 2],
+) -> Lowered<Vec<(VariableId, ValueId)>> {
+    let mut variables: Vec<_> = sides.iter().flat_map(|side| &side.changes).map(|c| c.0).collect();
+    variables.sort_unstable_by_key(|variable| variable.0);
+    variables.dedup();
+    if variables.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut results = [Vec::new(), Vec::new()];
+    for &variable in &variables {
+        let pair = sides.each_ref().map(|side| side.value(variable).or(lowering.held(variable)));
+        results.iter_mut().zip(lowering.reconcile(pair)?).for_each(|(all, one)| all.push(one));
+    }
+    let graph = &mut lowering.graph;
+    let captured = boundary.captures(graph, &results.concat());
+    let branches = results.map(|results| graph.extract(&captured, &results).into());
+    let outputs =
+        graph.add_many(Op::Flow(Flow::If(branches)), &[&[condition], &captured[..]].concat())?;
+    Ok(variables.into_iter().zip(outputs).collect())
+}

@@ -1,0 +1,116 @@
+//! `while`. In ProgramDesc its body overwrites outer variables, the condition among them. In PIR the
+//! body yields the next values of its arguments, and may update outer values in place as well.
+//!
+//! The body is first lowered as if nothing changed from round to round. Whatever did change is
+//! then carried, with less assumed about it each time, until the assumptions hold.
+
+use super::{Boundary, Effects, one};
+use crate::error::ensure;
+use crate::graph::{Fact, Flow, Op, ValueId};
+use crate::paddle::lower::rules::flow_rule;
+use crate::paddle::lower::{Lowered, Lowering, Rule, State};
+use crate::paddle::program::{Operation, VariableId};
+
+pub(super) const RULES: &[Rule] = &[flow_rule("while", "while(condition)", while_loop)];
+
+struct Carried {
+    variable: VariableId,
+    initial: ValueId,
+    /// What holds for it at the start of every round.
+    fact: Fact,
+}
+
+fn while_loop<'p>(lowering: &mut Lowering<'p>, operation: &'p Operation) -> Lowered<()> {
+    let condition = one(operation.input("Condition", 0), "the condition")?;
+    let first = lowering.read(condition)?;
+    let arguments =
+        operation.blocks.first().and_then(|block| lowering.program.arguments.get(block));
+    let Some(arguments) = arguments else {
+        return repeat(lowering, first, |lowering| {
+            let effects = lowering.enter(operation, 0)?;
+            Ok((effects.value(condition).map_or_else(|| lowering.read(condition), Ok)?, effects))
+        });
+    };
+
+    let [initial, results] = [&operation.inputs[1..], &operation.outputs]
+        .map(|slots| Vec::from_iter(slots.iter().flat_map(|slot| slot.variables.clone())));
+    let matched = [initial.len(), results.len()] == [arguments.len(); 2];
+    ensure!(matched, "its operands and results do not match its {} arguments", arguments.len());
+    assign(lowering, arguments, &initial)?;
+    repeat(lowering, first, |lowering| {
+        let mut effects = lowering.enter(operation, 0)?;
+        let yielded = std::mem::take(&mut effects.yielded);
+        ensure!(yielded.len() == 1 + arguments.len(), "its body yields {} values", yielded.len());
+        let next = arguments.iter().copied().zip(yielded[1..].iter().copied());
+        effects.changes.retain(|(variable, _)| !arguments.contains(variable));
+        effects
+            .changes
+            .extend(next.filter(|&(argument, next)| lowering.held(argument) != Some(next)));
+        Ok((yielded[0], effects))
+    })?;
+    assign(lowering, &results, arguments)
+}
+
+fn assign(lowering: &mut Lowering, targets: &[VariableId], sources: &[VariableId]) -> Lowered<()> {
+    for (&target, &source) in targets.iter().zip(sources) {
+        lowering.write(target, State::Holds(lowering.read(source)?));
+    }
+    Ok(())
+}
+
+/// `round` lowers the body, and gives the condition for going on.
+fn repeat<'p>(
+    lowering: &mut Lowering<'p>,
+    first: ValueId,
+    round: impl Fn(&mut Lowering<'p>) -> Lowered<(ValueId, Effects)>,
+) -> Lowered<()> {
+    if lowering.known(first) == Some(false) {
+        return Ok(());
+    }
+    let mut carried: Vec<Carried> = Vec::new();
+    loop {
+        let parameters = carried.iter().map(|each| lowering.graph.placeholder(each.fact.clone()));
+        let parameters: Vec<_> = parameters.collect();
+        let boundary = Boundary::new(&lowering.graph);
+        hold(lowering, &carried, &parameters);
+        let (again, effects) = round(lowering)?;
+
+        let (mut results, mut settled) = (vec![again], true);
+        for (each, &parameter) in carried.iter_mut().zip(&parameters) {
+            let next = effects.value(each.variable).unwrap_or(parameter);
+            let [initial, next] = lowering.reconcile([Some(each.initial), Some(next)])?;
+            let mut fact = lowering.graph.fact(initial).either(lowering.graph.fact(next))?;
+            fact = fact.either(&each.fact).unwrap_or(fact);
+            settled &= fact == each.fact;
+            (each.initial, each.fact) = (initial, fact);
+            results.push(next);
+        }
+        for &(variable, next) in &effects.changes {
+            if !carried.iter().any(|each| each.variable == variable) {
+                let [initial, next] = lowering.reconcile([lowering.held(variable), Some(next)])?;
+                let fact = lowering.graph.fact(initial).either(lowering.graph.fact(next))?;
+                carried.push(Carried { variable, initial, fact });
+                settled = false;
+            }
+        }
+        if !settled {
+            continue;
+        }
+
+        let graph = &mut lowering.graph;
+        let mut captured = boundary.captures(graph, &results);
+        captured.retain(|value| !parameters.contains(value));
+        let body = graph.extract(&[&parameters[..], &captured].concat(), &results);
+        let initial = carried.iter().map(|each| each.initial);
+        let operands: Vec<_> = [first].into_iter().chain(initial).chain(captured).collect();
+        let outputs = graph.add_many(Op::Flow(Flow::While(body.into())), &operands)?;
+        hold(lowering, &carried, &outputs);
+        return Ok(());
+    }
+}
+
+fn hold(lowering: &mut Lowering, carried: &[Carried], values: &[ValueId]) {
+    for (each, &value) in carried.iter().zip(values) {
+        lowering.write(each.variable, State::Holds(value));
+    }
+}

@@ -1,0 +1,184 @@
+//! Runs a [`Routine`]: it keeps the values between pieces, and has a [`Machine`] run those.
+
+use std::collections::BTreeMap;
+
+use super::array::Array;
+use super::{Action, Loop, Operand, Routine, Stage};
+use crate::error::{Error, Fault, Result, ensure};
+use crate::graph::{Content, Fact, Flow, ValueId};
+use crate::tensor::Tensor;
+
+pub(crate) trait Machine {
+    /// `held` is how many bytes the routine keeps meanwhile.
+    fn run_piece(&mut self, piece: usize, inputs: Vec<Tensor>, held: usize) -> Result<Vec<Tensor>>;
+
+    /// Fails if the run should stop, or if it cannot have `bytes` for what it keeps.
+    fn hold(&mut self, bytes: usize) -> Result<()>;
+}
+
+#[derive(Clone)]
+enum Value {
+    Tensor(Tensor),
+    Array(Array),
+    /// Only a branch that did not run would have set it.
+    Unset,
+}
+
+/// The values of a routine that are still needed.
+struct Frame(BTreeMap<ValueId, Value>);
+
+impl Routine {
+    pub fn run(&self, inputs: Vec<Tensor>, machine: &mut dyn Machine) -> Result<Vec<Tensor>> {
+        if self.is_straight() {
+            return machine.run_piece(0, inputs, 0);
+        }
+        let outputs = self.call(inputs.into_iter().map(Value::Tensor).collect(), machine, 0)?;
+        tensors(outputs).map_err(blame("an output"))
+    }
+
+    fn call(
+        &self,
+        inputs: Vec<Value>,
+        machine: &mut dyn Machine,
+        held: usize,
+    ) -> Result<Vec<Value>> {
+        let literals = self.literals.iter().map(|(value, fact)| (*value, Value::literal(fact)));
+        let mut frame = Frame(self.inputs.iter().copied().zip(inputs).chain(literals).collect());
+        for stage in &self.stages {
+            let inputs = frame.fetch(&stage.inputs);
+            let outputs = stage.run(inputs, machine, held + bytes(frame.0.values()))?;
+            frame.0.extend(stage.outputs.iter().copied().zip(outputs));
+        }
+        Ok(frame.fetch(&self.outputs))
+    }
+}
+
+impl Frame {
+    fn fetch(&mut self, operands: &[Operand]) -> Vec<Value> {
+        let fetch = |Operand { value, last }: &Operand| {
+            let found = if *last { self.0.remove(value) } else { self.0.get(value).cloned() };
+            found.expect("a value is computed before it is read")
+        };
+        operands.iter().map(fetch).collect()
+    }
+}
+
+impl Stage {
+    fn run(
+        &self,
+        mut inputs: Vec<Value>,
+        machine: &mut dyn Machine,
+        held: usize,
+    ) -> Result<Vec<Value>> {
+        let blame = blame(&self.origin);
+        match &self.action {
+            &Action::Piece(piece) => {
+                let held = held + bytes(&inputs);
+                let outputs = machine.run_piece(piece, tensors(inputs).map_err(blame)?, held)?;
+                Ok(outputs.into_iter().map(Value::Tensor).collect())
+            }
+            Action::If(branches) => {
+                let holds = inputs.remove(0).integer().map_err(blame)? != 0;
+                branches[usize::from(!holds)].call(inputs, machine, held)
+            }
+            Action::While(each) => {
+                let Loop { prelude, body } = &**each;
+                let mut captured = Some(inputs.split_off(1 + self.outputs.len()));
+                let (mut carried, mut steady) = (inputs, Vec::new());
+                while carried.remove(0).integer().map_err(blame)? != 0 {
+                    if let Some(captured) = captured.take() {
+                        steady = prelude.call(captured, machine, held + bytes(&carried))?;
+                    }
+                    carried.extend(steady.iter().cloned());
+                    machine.hold(held + bytes(&carried))?;
+                    carried = body.call(carried, machine, held)?;
+                }
+                Ok(carried)
+            }
+            Action::Host(op) => {
+                // Joining copies every entry.
+                machine.hold(
+                    held + bytes(&inputs) * (1 + usize::from(matches!(op, Flow::Join { .. }))),
+                )?;
+                on_host(op, inputs).map_err(blame)
+            }
+        }
+    }
+}
+
+fn on_host(op: &Flow, inputs: Vec<Value>) -> Result<Vec<Value>, Fault> {
+    let mut inputs = inputs.into_iter();
+    let mut next = || inputs.next().expect("the shape rule has counted them");
+    let tensor = match *op {
+        Flow::Write => {
+            return Ok(vec![Value::Array(
+                next().array()?.write(next().integer()?, next().tensor()?)?,
+            )]);
+        }
+        Flow::Part => {
+            return Ok(vec![Value::Array(
+                next().array()?.part(next().integer()?, next().integer()?),
+            )]);
+        }
+        Flow::Join { axis, stack } => {
+            return Ok(next().array()?.join(axis, stack)?.map(Value::Tensor).into());
+        }
+        Flow::Read => next().array()?.read(next().integer()?)?.clone(),
+        Flow::Length => Tensor::vector(vec![next().array()?.len() as i64]),
+        Flow::Squeeze { ref axes, .. } => {
+            let x = next().tensor()?;
+            let sizes = x.shape().iter().copied().enumerate();
+            let kept = sizes.filter(|(axis, size)| *size != 1 || !axes.contains(axis));
+            let shape: Vec<_> = kept.map(|(_, size)| size).collect();
+            x.reshaped(shape)
+        }
+        Flow::If(_) | Flow::While(_) => unreachable!("they are stages of their own"),
+    };
+    Ok(vec![Value::Tensor(tensor)])
+}
+
+impl Value {
+    fn literal(fact: &Fact) -> Self {
+        match &fact.content {
+            Content::Constant(tensor) => Self::Tensor(tensor.clone()),
+            Content::EmptyArray => Self::Array(Array::default()),
+            _ => Self::Unset,
+        }
+    }
+
+    fn tensor(self) -> Result<Tensor, Fault> {
+        if let Self::Tensor(tensor) = self { Ok(tensor) } else { Err(unset()) }
+    }
+
+    fn array(self) -> Result<Array, Fault> {
+        if let Self::Array(array) = self { Ok(array) } else { Err(unset()) }
+    }
+
+    /// An index, or a condition as 0 or 1.
+    fn integer(self) -> Result<i64, Fault> {
+        let tensor = self.tensor()?;
+        ensure!(tensor.len() == 1, "expected one element, not the shape {:?}", tensor.shape());
+        Ok(tensor.view().integer(0))
+    }
+}
+
+fn tensors(values: Vec<Value>) -> Result<Vec<Tensor>, Fault> {
+    values.into_iter().map(Value::tensor).collect()
+}
+
+fn bytes<'v>(values: impl IntoIterator<Item = &'v Value>) -> usize {
+    let each = |value: &Value| match value {
+        Value::Tensor(tensor) => tensor.as_bytes().len(),
+        Value::Array(array) => array.bytes(),
+        Value::Unset => 0,
+    };
+    values.into_iter().map(each).sum()
+}
+
+fn unset() -> Fault {
+    Fault("a variable is read that only a branch or a loop sets, which did not run".into())
+}
+
+fn blame(place: &str) -> impl Fn(Fault) -> Error + Copy {
+    move |fault| Error::InvalidInput(fault.at(place).0)
+}

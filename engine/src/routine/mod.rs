@@ -1,0 +1,169 @@
+//! Control flow. At load, a graph is cut at its [`Flow`] nodes into straight *pieces*, each of
+//! which is optimised, planned and run as a whole model without any would be. A [`Routine`] is what
+//! remains: the order of the pieces, and the branches and loops between them.
+
+mod array;
+mod execute;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::graph::{Fact, Flow, Graph, Node, Op, Port, ValueId};
+pub(crate) use execute::Machine;
+
+pub(crate) struct Routine {
+    inputs: Vec<ValueId>,
+    literals: Vec<(ValueId, Fact)>,
+    stages: Vec<Stage>,
+    outputs: Vec<Operand>,
+}
+
+struct Stage {
+    action: Action,
+    inputs: Vec<Operand>,
+    outputs: Vec<ValueId>,
+    origin: Arc<str>,
+}
+
+struct Operand {
+    value: ValueId,
+    /// Nothing reads it afterwards, so it is handed over, and can be freed or updated in place.
+    last: bool,
+}
+
+enum Action {
+    /// By its position among the model's pieces.
+    Piece(usize),
+    If(Box<[Routine; 2]>),
+    While(Box<Loop>),
+    /// Any of the other [`Flow`] ops.
+    Host(Flow),
+}
+
+struct Loop {
+    /// From the captured values to all that the body would compute alike in each round.
+    prelude: Routine,
+    /// From the carried values and the prelude's, to the next condition and carried values.
+    body: Routine,
+}
+
+impl Routine {
+    /// The routine and its pieces. The first piece starts every run, and takes the graph's inputs.
+    pub fn of_model(graph: Graph) -> (Self, Vec<Graph>) {
+        if !graph.nodes().iter().any(|node| matches!(node.op, Op::Flow(_))) {
+            return (Self::straight(&graph), vec![graph]);
+        }
+        let mut pieces = Vec::new();
+        (Self::new(&graph, &mut pieces), pieces)
+    }
+
+    /// For a graph that is one piece.
+    fn straight(graph: &Graph) -> Self {
+        let [inputs, outputs] = [graph.inputs(), graph.outputs()].map(values);
+        let stage = Stage::new(Action::Piece(0), &inputs, outputs.clone(), Arc::default());
+        Self::assemble(inputs, Vec::new(), vec![stage], &outputs)
+    }
+
+    pub fn is_straight(&self) -> bool {
+        self.stages.len() == 1
+    }
+
+    fn new(graph: &Graph, pieces: &mut Vec<Graph>) -> Self {
+        let (nodes, readers, fixed) = (graph.nodes(), graph.readers(), graph.fixed());
+        let [inputs, outputs] = [graph.inputs(), graph.outputs()].map(values);
+        let flows = nodes.iter().enumerate().filter_map(|(position, node)| match &node.op {
+            Op::Flow(flow) => Some((position, Some(flow), &node.inputs)),
+            _ => None,
+        });
+        let (mut stages, mut literals, mut start) = (Vec::new(), Vec::new(), 0);
+        for (end, flow, needed) in flows.chain([(nodes.len(), None, &outputs)]) {
+            let computed = nodes[start..end].iter().flat_map(|node| node.outputs.iter().copied());
+            let outlives = |value: &ValueId| readers[value.index()].last() >= Some(&end);
+            let mut results: Vec<_> =
+                computed.filter(|v| !fixed[v.index()] && outlives(v)).collect();
+            for &value in needed.iter().filter(|value| fixed[value.index()]) {
+                match graph.fact(value) {
+                    fact if fact.is_literal() => literals.push((value, fact.clone())),
+                    _ => results.push(value),
+                }
+            }
+            if !results.is_empty() || pieces.is_empty() {
+                let earlier = |v: ValueId| !fixed[v.index()] && graph.producer(v) < Some(start);
+                let given = if pieces.is_empty() {
+                    inputs.clone()
+                } else {
+                    graph.captures(&results, earlier)
+                };
+                let origin = nodes.get(start).map(|node| node.origin.clone()).unwrap_or_default();
+                pieces.push(graph.extract(&given, &results));
+                stages.push(Stage::new(Action::Piece(pieces.len() - 1), &given, results, origin));
+            }
+            if let Some(flow) = flow {
+                let Node { outputs, origin, .. } = nodes[end].clone();
+                stages.push(Stage::new(Action::new(flow, pieces), needed, outputs, origin));
+            }
+            start = end + 1;
+        }
+        Self::assemble(inputs, literals, stages, &outputs)
+    }
+
+    fn assemble(
+        inputs: Vec<ValueId>,
+        literals: Vec<(ValueId, Fact)>,
+        mut stages: Vec<Stage>,
+        outputs: &[ValueId],
+    ) -> Self {
+        let (mut outputs, mut read_later) = (operands(outputs), HashSet::new());
+        let all = stages.iter_mut().flat_map(|stage| &mut stage.inputs).chain(&mut outputs);
+        all.rev().for_each(|operand| operand.last = read_later.insert(operand.value));
+        Self { inputs, literals, stages, outputs }
+    }
+}
+
+impl Stage {
+    fn new(action: Action, inputs: &[ValueId], outputs: Vec<ValueId>, origin: Arc<str>) -> Self {
+        Self { action, inputs: operands(inputs), outputs, origin }
+    }
+}
+
+impl Action {
+    fn new(flow: &Flow, pieces: &mut Vec<Graph>) -> Self {
+        match flow {
+            Flow::If(graphs) => {
+                Self::If(Box::new(graphs.each_ref().map(|g| Routine::new(g, pieces))))
+            }
+            Flow::While(body) => Self::While(Box::new(Loop::new(body, pieces))),
+            _ => Self::Host(flow.clone()),
+        }
+    }
+}
+
+impl Loop {
+    fn new(body: &Graph, pieces: &mut Vec<Graph>) -> Self {
+        let ([inputs, outputs], fixed) =
+            ([body.inputs(), body.outputs()].map(values), body.fixed());
+        let (carried, captured) = inputs.split_at(outputs.len() - 1);
+        let mut varies = vec![false; body.value_count()];
+        carried.iter().for_each(|value| varies[value.index()] = true);
+        for node in body.nodes() {
+            let follows = node.inputs.iter().any(|input| varies[input.index()]);
+            node.outputs.iter().for_each(|output| varies[output.index()] = follows);
+        }
+        let steady =
+            body.captures(&outputs, |value| !varies[value.index()] && !fixed[value.index()]);
+        Self {
+            prelude: Routine::new(&body.extract(captured, &steady), pieces),
+            body: Routine::new(&body.extract(&[carried, &steady].concat(), &outputs), pieces),
+        }
+    }
+}
+
+fn values(ports: &[Port]) -> Vec<ValueId> {
+    ports.iter().map(|port| port.value).collect()
+}
+
+fn operands(values: &[ValueId]) -> Vec<Operand> {
+    values.iter().map(|&value| Operand { value, last: false }).collect()
+}
