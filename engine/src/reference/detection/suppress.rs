@@ -71,7 +71,7 @@ pub(super) fn suppress(
 }
 
 impl Boxes<'_> {
-    /// All classes share one queue, so a greedy contest ends as soon as it has enough survivors.
+    /// All classes share one queue, so the contest ends once no box left can be among the best.
     fn survivors(
         &mut self,
         spec: &Suppression,
@@ -85,19 +85,32 @@ impl Boxes<'_> {
         });
         let mut fields = vec![Field::default(); if queue.is_empty() { 0 } else { classes }];
         let (mut queue, mut survivors) = (BinaryHeap::from(queue), Vec::new());
-        let scores_stay = matches!(spec.contest, Contest::Greedy { .. });
-        while let Some((_, Reverse((class, row)))) = queue.pop()
-            && !(scores_stay && survivors.len() == spec.survivors)
-        {
-            let field = &mut fields[class];
+        let mut best = BinaryHeap::new();
+        while let Some((_, Reverse((class, row)))) = queue.pop() {
+            let (field, score) = (&mut fields[class], self.scores.real(row * classes + class));
+            let hope = ordinal(Real(match spec.contest {
+                Contest::Greedy { .. } => score,
+                // It scales scores toward 0, so a negative one may rise.
+                Contest::Matrix { .. } => score.max(0.0),
+            }));
+            if best.len() == spec.survivors
+                && best.peek().is_none_or(|&Reverse(worst)| hope <= worst)
+            {
+                break;
+            }
             if field.entrants == spec.entrants {
                 continue;
             }
             self.pairs += field.rivals.len();
             ensure!(self.pairs <= MAX_PAIRS, "over {MAX_PAIRS} pairs of boxes are to be compared");
             let sides = self.sides(row, class).map(|side| side as f32);
-            let score = field.enter(spec, sides, self.scores.real(row * classes + class));
-            survivors.extend(score.map(|score| Survivor { class, row, score }));
+            if let Some(score) = field.enter(spec, sides, score) {
+                survivors.push(Survivor { class, row, score });
+                best.push(Reverse(ordinal(Real(score))));
+                if best.len() > spec.survivors {
+                    best.pop();
+                }
+            }
         }
         survivors.sort_by_key(|survivor| Reverse(ordinal(Real(survivor.score))));
         survivors.truncate(spec.survivors);
