@@ -1,8 +1,11 @@
 //! Transcendental functions on vectors. The tests at the end state their error bounds.
 
-use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E};
+use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 use crate::simd::Simd;
+
+/// In two parts, the first of which times any exponent is exact.
+const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
 
 /// Results below 2.5e-38 are flushed to 0, since arithmetic on subnormals is very slow.
 #[inline(always)]
@@ -10,8 +13,6 @@ pub(crate) fn exp<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     const LOWEST: f32 = -86.6;
     // Adding this rounds to an integer n, and leaves the exponent of 2^(n - 1) in the low bits.
     const ROUNDER: f32 = 12_582_912.0 + 126.0;
-    // In two parts, the first of which times n is exact.
-    const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
     // Twice the Taylor series, for the 2 that is missing above: so 2^128 need not exist.
     const SERIES: [f32; 7] = [2.0 / 720.0, 2.0 / 120.0, 2.0 / 24.0, 2.0 / 6.0, 1.0, 2.0, 2.0];
 
@@ -21,6 +22,33 @@ pub(crate) fn exp<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     let rest = s.mul_add(n, s.splat(-LN_2[1]), s.mul_add(n, s.splat(-LN_2[0]), bounded));
     let result = s.mul(polynomial(s, rest, SERIES), s.into_exponent(shifted));
     s.if_less(x, s.splat(LOWEST), s.splat(0.0), result)
+}
+
+#[inline(always)]
+pub(crate) fn log<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    // ln(m) = 2 atanh(t) with t = (m - 1) / (m + 1), as a series in t².
+    const SERIES: [f32; 5] = [2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0];
+    let (zero, one, tiny) = (s.splat(0.0), s.splat(1.0), s.splat(f32::MIN_POSITIVE));
+
+    // x = m * 2^n, with m within a factor of √2 of 1.
+    let normal = s.mul(x, s.if_less(x, tiny, s.splat(16_777_216.0), one));
+    let n = s.sub(s.exponent(normal), s.if_less(x, tiny, s.splat(127.0 + 24.0), s.splat(127.0)));
+    let m = s.significand(normal);
+    let n = s.if_less(m, s.splat(SQRT_2), n, s.add(n, one));
+    let m = s.if_less(m, s.splat(SQRT_2), m, s.mul(m, s.splat(0.5)));
+
+    let t = s.div(s.sub(m, one), s.add(m, one));
+    let small = s.mul_add(t, polynomial(s, s.mul(t, t), SERIES), s.mul(n, s.splat(LN_2[1])));
+    let result = s.if_less(x, s.splat(f32::INFINITY), s.mul_add(n, s.splat(LN_2[0]), small), x);
+    s.if_less(zero, x, result, s.if_equal(x, zero, s.splat(f32::NEG_INFINITY), s.splat(f32::NAN)))
+}
+
+/// Halves go away from zero.
+#[inline(always)]
+pub(crate) fn round<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    // A whole half would carry the float just below a half up to 1.
+    let size = s.floor(s.add(s.abs(x), s.splat(0.5_f32.next_down())));
+    s.if_less(x, s.splat(0.0), s.mul(size, s.splat(-1.0)), size)
 }
 
 #[inline(always)]
@@ -106,7 +134,9 @@ mod tests {
     /// Over every 1,021st float and the special ones, on each instruction set.
     fn check(op: Unary, exact: fn(f64) -> f64, relative: f64) {
         let special = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, 88.72, 88.73];
-        let x: Vec<_> = (0..=u32::MAX).step_by(1021).map(f32::from_bits).chain(special).collect();
+        let halves = [0.5_f32, 1.5, -2.5, 8_388_607.5].map(|x| [x.next_down(), x, x.next_up()]);
+        let sample = (0..=u32::MAX).step_by(1021).map(f32::from_bits);
+        let x: Vec<_> = sample.chain(special).chain(halves.concat()).collect();
         let formula = Formula { terms: vec![Term::Input(0), Term::Unary(op, 0)], output: 1 };
         for isa in Isa::available() {
             let mut y = vec![0.0; x.len()];
@@ -119,7 +149,7 @@ mod tests {
                 let exact = exact(x.into());
                 let close = (f64::from(y) - exact).abs() <= relative * exact.abs() + 2.5e-38;
                 assert!(
-                    close || y == exact as f32 || (y.is_nan() && x.is_nan()),
+                    close || y == exact as f32 || (y.is_nan() && exact.is_nan()),
                     "{isa:?}: {op:?}({x}) = {y}, not {exact}"
                 );
             }
@@ -129,6 +159,18 @@ mod tests {
     #[test]
     fn exp() {
         check(Unary::Exp, f64::exp, 3e-7);
+    }
+
+    #[test]
+    fn log() {
+        check(Unary::Log, f64::ln, 3e-7);
+    }
+
+    #[test]
+    fn rounding() {
+        check(Unary::Floor, f64::floor, 0.0);
+        check(Unary::Round, f64::round, 0.0);
+        check(Unary::RoundEven, f64::round_ties_even, 0.0);
     }
 
     #[test]

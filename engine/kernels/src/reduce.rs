@@ -1,11 +1,42 @@
-//! Sums along one axis.
+//! Reductions along one axis.
 
-use crate::matrix::TASK_ELEMENTS;
+use std::marker::PhantomData;
+
+use crate::matrix::{Cuts, TASK_ELEMENTS};
 use crate::pool::Team;
-use crate::simd::{Isa, Simd, Vectorized};
+use crate::rows::{LANE_NUMBERS, read_or};
+use crate::simd::{Isa, MAX_LANES, Simd, Vectorized};
 
-/// Sums `x`, of shape `[outer, size, inner]`, along its middle axis, and multiplies by `factor`.
-pub fn sum(
+/// How elements are combined. A NaN among them makes any of these NaN.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[allow(missing_docs)]
+pub enum Reduction {
+    Sum,
+    Product,
+    Max,
+    Min,
+}
+
+/// Reduces `x`, of shape `[outer, size, inner]`, along its middle axis, and multiplies by `factor`.
+pub fn reduce(
+    isa: Isa,
+    kind: Reduction,
+    x: &[f32],
+    sizes: [usize; 3],
+    factor: f32,
+    out: &mut [f32],
+    team: &mut Team,
+) {
+    let reduce = match kind {
+        Reduction::Sum => reduce_with::<Sum>,
+        Reduction::Product => reduce_with::<Product>,
+        Reduction::Max => reduce_with::<Max>,
+        Reduction::Min => reduce_with::<Min>,
+    };
+    reduce(isa, x, sizes, factor, out, team);
+}
+
+fn reduce_with<C: Combine>(
     isa: Isa,
     x: &[f32],
     [outer, size, inner]: [usize; 3],
@@ -13,12 +44,13 @@ pub fn sum(
     out: &mut [f32],
     team: &mut Team,
 ) {
-    // A long axis is summed in spans first. They depend on the shape alone, never on the threads.
+    let combine = PhantomData::<C>;
+    // A long axis is reduced in spans first. They depend on the shape alone, never on the threads.
     let span = (TASK_ELEMENTS / inner).max(32);
     if size <= span {
-        let task = TASK_ELEMENTS.div_ceil(size.max(1) * inner) * inner;
-        return team.for_chunks(out, task, |start, out, _| {
-            isa.run(Sum { x: &x[start * size..], size, inner, factor, out });
+        return team.for_pieces(out, tasks([outer, size, inner]), |start, out, _| {
+            let x = x.get(start / inner * size * inner + start % inner..).unwrap_or_default();
+            isa.run(Reduce { combine, x, size, inner, factor, out });
         });
     }
     let spans = size.div_ceil(span);
@@ -26,12 +58,66 @@ pub fn sum(
     team.for_chunks(&mut partial, inner, |start, out, _| {
         let (image, first) = (start / inner / spans, start / inner % spans * span);
         let x = &x[(image * size + first) * inner..];
-        isa.run(Sum { x, size: span.min(size - first), inner, factor: 1.0, out });
+        isa.run(Reduce { combine, x, size: span.min(size - first), inner, factor: 1.0, out });
     });
-    sum(isa, &partial, [outer, spans, inner], factor, out, team);
+    reduce_with::<C>(isa, &partial, [outer, spans, inner], factor, out, team);
 }
 
-struct Sum<'a> {
+/// Where along the middle axis of `x`, of shape `[outer, size, inner]`, the first maximum is.
+/// `size` is from 1 to 2²⁴, as positions are counted in floats. A NaN wins only in first place.
+pub fn arg_max(isa: Isa, x: &[f32], sizes: [usize; 3], out: &mut [i64], team: &mut Team) {
+    let [_, size, inner] = sizes;
+    assert!((1..=1 << 24).contains(&size));
+    team.for_pieces(out, tasks(sizes), |start, out, _| {
+        isa.run(ArgMax { x: &x[start / inner * size * inner + start % inner..], size, inner, out });
+    });
+}
+
+/// Cuts the `[outer, inner]` results into runs of whole rows, or parts of one row.
+fn tasks([outer, size, inner]: [usize; 3]) -> Cuts {
+    let piece = TASK_ELEMENTS.div_ceil(size.max(1));
+    match piece.next_multiple_of(4 * MAX_LANES) {
+        part if part < inner => Cuts { groups: outer, group: inner, piece: part },
+        _ => Cuts::even(outer * inner, piece.next_multiple_of(inner)),
+    }
+}
+
+trait Combine: Sync {
+    const NEUTRAL: f32;
+
+    fn vectors<S: Simd>(s: S, a: S::Vector, b: S::Vector) -> S::Vector;
+    fn floats(a: f32, b: f32) -> f32;
+}
+
+macro_rules! combinations {
+    ($($name:ident($s:ident, $a:ident, $b:ident) = $neutral:expr, $vectors:expr, $floats:expr;)+) => {$(
+        struct $name;
+
+        impl Combine for $name {
+            const NEUTRAL: f32 = $neutral;
+
+            #[inline(always)]
+            fn vectors<S: Simd>($s: S, $a: S::Vector, $b: S::Vector) -> S::Vector {
+                $vectors
+            }
+
+            #[inline(always)]
+            fn floats($a: f32, $b: f32) -> f32 {
+                $floats
+            }
+        }
+    )+};
+}
+
+combinations! {
+    Sum(s, a, b) = 0.0, s.add(a, b), a + b;
+    Product(s, a, b) = 1.0, s.mul(a, b), a * b;
+    Max(s, a, b) = f32::NEG_INFINITY, s.if_equal(b, b, s.max(b, a), b), if b > a || b.is_nan() { b } else { a };
+    Min(s, a, b) = f32::INFINITY, s.if_equal(b, b, s.min(b, a), b), if b < a || b.is_nan() { b } else { a };
+}
+
+struct Reduce<'a, C> {
+    combine: PhantomData<C>,
     x: &'a [f32],
     size: usize,
     inner: usize,
@@ -39,42 +125,93 @@ struct Sum<'a> {
     out: &'a mut [f32],
 }
 
-impl Vectorized for Sum<'_> {
+impl<C: Combine> Vectorized for Reduce<'_, C> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
         let Self { size, inner, factor, .. } = self;
-        for (index, out) in self.out.chunks_exact_mut(inner).enumerate() {
-            let x = &self.x[index * size * inner..][..size * inner];
+        let neutral = s.splat(C::NEUTRAL);
+        for (index, out) in self.out.chunks_mut(inner).enumerate() {
+            let x = &self.x[index * size * inner..];
             if inner == 1 {
-                let mut sum = s.splat(0.0);
+                let (whole, tail) = x[..size].split_at(size / S::LANES * S::LANES);
+                let mut result = read_or(s, tail, C::NEUTRAL);
                 // Partial sums of short runs keep the rounding error of a long row small.
-                for run in x.chunks(16 * S::LANES) {
-                    let mut partial = s.splat(0.0);
-                    for x in run.chunks(S::LANES) {
-                        partial = s.add(partial, s.read(x));
+                for run in whole.chunks(16 * S::LANES) {
+                    let mut partial = neutral;
+                    for x in run.chunks_exact(S::LANES) {
+                        partial = C::vectors(s, partial, s.read(x));
                     }
-                    sum = s.add(sum, partial);
+                    result = C::vectors(s, result, partial);
                 }
-                out[0] = s.reduce(sum, |a, b| a + b) * factor;
+                out[0] = s.reduce(result, C::floats) * factor;
                 continue;
             }
-            for column in (0..inner).step_by(S::LANES) {
-                // Four sums, so that each addition need not wait for the last.
-                let mut sums = [s.splat(0.0); 4];
-                let mut fours = x.chunks_exact(4 * inner);
-                for rows in &mut fours {
-                    for (row, sum) in sums.iter_mut().enumerate() {
-                        *sum = s.add(*sum, s.read(&rows[row * inner..][column..inner]));
+            // Lanes past the end of `out` hold other elements, and are not written.
+            for column in (0..out.len()).step_by(S::LANES) {
+                // Four results, so that each step need not wait for the last.
+                let mut parts = [neutral; 4];
+                for top in (0..size / 4 * 4).step_by(4) {
+                    for (row, part) in parts.iter_mut().enumerate() {
+                        *part = C::vectors(s, *part, s.read(&x[(top + row) * inner + column..]));
                     }
                 }
-                for row in fours.remainder().chunks_exact(inner) {
-                    sums[0] = s.add(sums[0], s.read(&row[column..]));
+                for row in size / 4 * 4..size {
+                    parts[0] = C::vectors(s, parts[0], s.read(&x[row * inner + column..]));
                 }
-                let sum = s.add(s.add(sums[0], sums[1]), s.add(sums[2], sums[3]));
-                s.write(&mut out[column..], s.mul(sum, s.splat(factor)));
+                let [a, b, c, d] = parts;
+                let result = C::vectors(s, C::vectors(s, a, b), C::vectors(s, c, d));
+                s.write(&mut out[column..], s.mul(result, s.splat(factor)));
             }
         }
     }
+}
+
+struct ArgMax<'a> {
+    x: &'a [f32],
+    size: usize,
+    inner: usize,
+    out: &'a mut [i64],
+}
+
+impl Vectorized for ArgMax<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Self { size, inner, .. } = self;
+        for (index, out) in self.out.chunks_mut(inner).enumerate() {
+            let x = &self.x[index * size * inner..];
+            if inner == 1 {
+                out[0] = first_maximum(s, &x[..size]) as i64;
+                continue;
+            }
+            for (index, out) in out.chunks_mut(S::LANES).enumerate() {
+                let x = &x[index * S::LANES..];
+                let (mut best, mut place) = (s.read(x), s.splat(0.0));
+                for row in 1..size {
+                    let next = s.read(&x[row * inner..]);
+                    place = s.if_less(best, next, s.splat(row as f32), place);
+                    best = s.max(next, best);
+                }
+                for (out, place) in out.iter_mut().zip(s.lanes(place)) {
+                    *out = place as i64;
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn first_maximum<S: Simd>(s: S, row: &[f32]) -> f32 {
+    let (mut best, mut place, mut here) = (s.splat(row[0]), s.splat(0.0), s.read(&LANE_NUMBERS));
+    for x in row.chunks(S::LANES) {
+        let next = if x.len() == S::LANES { s.read(x) } else { read_or(s, x, f32::NEG_INFINITY) };
+        place = s.if_less(best, next, here, place);
+        best = s.max(next, best);
+        here = s.add(here, s.splat(S::LANES as f32));
+    }
+    let max = s.splat(s.reduce(best, |a, b| if a > b { a } else { b }));
+    s.reduce(s.if_less(best, max, s.splat(f32::INFINITY), place), |a, b| if a < b { a } else { b })
 }

@@ -1,15 +1,29 @@
-//! Normalisations of each row of a matrix.
+//! Normalisations of each row or column of a matrix.
 
 use crate::math;
-use crate::matrix::task_of_rows;
+use crate::matrix::{Block, Cuts, Grid, TASK_ELEMENTS, task_of_rows};
 use crate::pool::Team;
 use crate::simd::{Isa, MAX_LANES, Simd, Vectorized};
 
-/// The softmax of each row of `width`.
-pub fn softmax(isa: Isa, x: &[f32], width: usize, out: &mut [f32], team: &mut Team) {
-    team.for_chunks(out, task_of_rows(width), |start, out, _| {
-        isa.run(Softmax { x: &x[start..][..out.len()], width, out });
-    });
+/// The softmax of `x`, of shape `[outer, size, inner]`, along its middle axis.
+pub fn softmax(
+    isa: Isa,
+    x: &[f32],
+    [outer, size, inner]: [usize; 3],
+    out: &mut [f32],
+    team: &mut Team,
+) {
+    if inner == 1 {
+        return team.for_chunks(out, task_of_rows(size), |start, out, _| {
+            isa.run(Softmax { x: &x[start..][..out.len()], width: size, out });
+        });
+    }
+    let grid = Grid {
+        rows: Cuts::even(outer * size, TASK_ELEMENTS.div_ceil(size * inner) * size),
+        columns: Cuts::even(inner, TASK_ELEMENTS.div_ceil(size).next_multiple_of(MAX_LANES)),
+        column_major: false,
+    };
+    team.for_blocks(out, grid, |block, _| isa.run(SoftmaxOfColumns { x, size, block }));
 }
 
 /// Brings each row, as wide as `scale`, to mean 0 and variance 1, and then scales and shifts it.
@@ -61,6 +75,51 @@ impl Vectorized for Softmax<'_> {
     }
 }
 
+struct SoftmaxOfColumns<'a> {
+    x: &'a [f32],
+    size: usize,
+    /// Its rows are whole runs of `size`.
+    block: Block<'a>,
+}
+
+impl Vectorized for SoftmaxOfColumns<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Self { x, size, mut block } = self;
+        let (rows, columns, stride) = (block.rows(), block.columns(), block.stride());
+        let corner = rows.start * stride + columns.start;
+        let (x, out) = (&x[corner..], block.as_mut_ptr());
+        for top in (0..rows.len()).step_by(size) {
+            for left in (0..columns.len()).step_by(S::LANES) {
+                let count = S::LANES.min(columns.len() - left);
+                let first = top * stride + left;
+                let mut max = s.splat(f32::NEG_INFINITY);
+                for row in 0..size {
+                    max = s.max(s.read(&x[first + row * stride..][..count]), max);
+                }
+                let mut sum = s.splat(0.0);
+                for row in 0..size {
+                    let at = first + row * stride;
+                    let exp = math::exp(s, s.sub(s.read(&x[at..][..count]), max));
+                    sum = s.add(sum, exp);
+                    // SAFETY: these `count` elements are within the block.
+                    unsafe { s.store_first(out.add(at), count, exp) };
+                }
+                let factor = s.div(s.splat(1.0), sum);
+                for row in 0..size {
+                    // SAFETY: likewise.
+                    unsafe {
+                        let at = out.add(first + row * stride);
+                        s.store_first(at, count, s.mul(s.load_first(at, count), factor));
+                    }
+                }
+            }
+        }
+    }
+}
+
 struct LayerNorm<'a> {
     x: &'a [f32],
     scale: &'a [f32],
@@ -104,10 +163,11 @@ impl Vectorized for LayerNorm<'_> {
     }
 }
 
+pub(crate) const LANE_NUMBERS: [f32; MAX_LANES] =
+    [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+
 /// The floats of a short `tail`, and `filler` in the lanes after them.
 #[inline(always)]
 pub(crate) fn read_or<S: Simd>(s: S, tail: &[f32], filler: f32) -> S::Vector {
-    const LANE_NUMBERS: [f32; MAX_LANES] =
-        [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
     s.if_less(s.read(&LANE_NUMBERS), s.splat(tail.len() as f32), s.read(tail), s.splat(filler))
 }

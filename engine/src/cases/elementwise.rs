@@ -4,8 +4,10 @@ use super::Case;
 use crate::dtype::DType;
 use crate::graph::{Binary, Unary};
 
-const UNARY: [Unary; 7] =
-    [Unary::Abs, Unary::Sqrt, Unary::Exp, Unary::Log, Unary::Tanh, Unary::Sigmoid, Unary::Erf];
+const UNARY: [Unary; 15] = {
+    use Unary::*;
+    [Abs, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Atan, Tanh, Sigmoid, Erf, Floor, Round, RoundEven]
+};
 const ARITHMETIC: [Binary; 5] = [Binary::Add, Binary::Sub, Binary::Mul, Binary::Min, Binary::Max];
 
 #[test]
@@ -14,6 +16,9 @@ pub(super) fn every_function() {
     let (x, y) = (case.input(&[3, 37]), case.input(&[3, 37]));
     let graph = &mut case.graph;
     let mut outputs = Vec::from(UNARY.map(|op| graph.map([x], |[x]| (x * 4.0).unary(op))));
+    for op in [Unary::Round, Unary::RoundEven] {
+        outputs.push(graph.map([x], |[x]| ((x * 8.0).unary(Unary::Floor) * 0.5).unary(op)));
+    }
     for op in ARITHMETIC.into_iter().chain([Binary::Div, Binary::Pow]) {
         outputs.push(graph.map([x, y], |[x, y]| x.binary(op, y)));
     }

@@ -38,6 +38,79 @@ pub(super) fn arithmetic_that_wraps_and_casts_that_saturate() {
 }
 
 #[test]
+fn every_type_under_every_kind_of_broadcasting() {
+    use DType::*;
+    let shapes: [[&[usize]; 2]; 5] = [
+        [&[3, 70, 45], &[45]],
+        [&[2, 1, 300], &[5, 1]],
+        [&[4, 1, 3], &[1, 9, 3]],
+        [&[600], &[]],
+        [&[], &[1, 1]],
+    ];
+    for dtype in [U8, U16, U32, I8, I16, I32, I64, F16, F32, F64] {
+        for [first, second] in shapes {
+            let mut case = Case::new(0);
+            let operands = [case.coarse(first, dtype), case.coarse(second, dtype)];
+            let (graph, mut outputs) = (&mut case.graph, Vec::new());
+            for test in [Binary::Equal, Binary::Less, Binary::LessEqual] {
+                let holds = graph.map(operands, |[a, b]| a.binary(test, b)).unwrap();
+                outputs.push(graph.map([holds, operands[0], operands[1]], |[holds, a, b]| {
+                    let either = holds.binary(Binary::Or, b.cast(Bool).unary(Unary::Not));
+                    either.select(a * b * 9.0 - b, a.binary(Binary::Min, b) / 3.0 + a.at_least(2.0))
+                }));
+            }
+            outputs.push(graph.map(operands, |[a, b]| {
+                let (m, n) = (a.cast(I32), b.unary(Unary::Abs).cast(I32));
+                m.binary(Binary::And, n) - m.binary(Binary::Or, n)
+            }));
+            outputs.push(graph.map(operands, |[a, _]| {
+                let size = a.cast(F64).unary(Unary::Abs) + 1.0;
+                (size.unary(Unary::Log) + size.unary(Unary::Sqrt).unary(Unary::Floor)).cast(dtype)
+            }));
+            case.check(&outputs.into_iter().collect::<Result<Vec<_>, _>>().unwrap());
+        }
+    }
+}
+
+#[test]
+fn reductions_and_searches_along_any_axes() {
+    let shapes = [[2, 3, 5, 1], [1, 19, 40, 33], [3, 1, 700, 2], [2, 2, 1, 9001]];
+    let axes: [&[usize]; 7] = [&[], &[1], &[2], &[3], &[0, 2], &[1, 3], &[0, 1, 3]];
+    for dtype in [DType::F32, DType::I64, DType::Bool] {
+        for shape in shapes {
+            let mut case = Case::new(0);
+            let x = case.coarse(&shape, DType::F32);
+            // Mostly false and with few maxima, so that a missed element shows.
+            let x = case.graph.map([x], |[x]| x.above(15.0).select(x, x.constant(0.0)).cast(dtype));
+            let (x, mut ops) = (x.unwrap(), Vec::from_iter((0..4).map(|axis| Op::ArgMax { axis })));
+            for kind in [Reduction::Max, Reduction::Min, Reduction::Sum] {
+                ops.extend(axes.map(|axes| Op::Reduce { kind, axes: axes.to_vec() }));
+            }
+            ops.extend((1..4).map(|axis| Op::CumSum {
+                axis,
+                exclusive: axis > 1,
+                reverse: axis > 2,
+            }));
+            let outputs =
+                Vec::from_iter(ops.into_iter().map(|op| case.graph.add(op, &[x]).unwrap()));
+            case.check(&outputs);
+        }
+    }
+}
+
+#[test]
+fn a_nan_is_the_extreme_of_its_line() {
+    let mut case = Case::new(0);
+    let x = case.coarse(&[40, 37], DType::F32);
+    let x = case.graph.map([x], |[x]| (x + 15.5).unary(Unary::Log)).unwrap();
+    let reduce = |kind, axis| Op::Reduce { kind, axes: vec![axis] };
+    let ops = [0, 1].map(|axis| [reduce(Reduction::Max, axis), reduce(Reduction::Min, axis)]);
+    let ops = ops.into_iter().flatten().chain([0, 1].map(|axis| Op::ArgMax { axis }));
+    let outputs = Vec::from_iter(ops.map(|op| case.graph.add(op, &[x]).unwrap()));
+    case.check(&outputs);
+}
+
+#[test]
 pub(super) fn extremes_and_running_sums() {
     for dtype in [DType::F32, DType::I32, DType::F64] {
         for shape in [[3, 700], [70, 5]] {

@@ -79,6 +79,20 @@ pub(super) fn random_chains_of_rearrangements() {
 }
 
 #[test]
+fn softmax_and_products_along_an_outer_axis() {
+    for shape in [[2, 17, 4, 300], [700, 3, 2, 1], [1, 2, 1, 9001], [1, 600, 5, 7]] {
+        let mut case = Case::new(0);
+        let x = case.input(&shape);
+        let large = case.graph.map([x], |[x]| x * 128.0).unwrap();
+        let near_one = case.graph.map([x], |[x]| x * 0.0625 + 1.0).unwrap();
+        let product = Op::Reduce { kind: Reduction::Product, axes: vec![1] };
+        let outputs = [(Op::Softmax { axis: 1 }, large), (product, near_one)];
+        let outputs = outputs.map(|(op, x)| case.graph.add(op, &[x]).unwrap());
+        case.check(&outputs);
+    }
+}
+
+#[test]
 pub(super) fn every_element_size_is_moved_whole() {
     for dtype in [DType::U8, DType::F16, DType::I32, DType::F64] {
         let mut case = Case::new(0);

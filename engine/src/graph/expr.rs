@@ -37,10 +37,19 @@ pub(crate) enum Unary {
     Abs,
     Sqrt,
     Exp,
+    Expm1,
     Log,
+    Log1p,
+    Sin,
+    Cos,
+    Atan,
     Tanh,
     Sigmoid,
     Erf,
+    Floor,
+    /// Halves go away from zero.
+    Round,
+    RoundEven,
     Not,
 }
 
@@ -59,6 +68,7 @@ pub(crate) enum Binary {
     Equal,
     Less,
     LessEqual,
+    /// Of integers, bit by bit.
     And,
     Or,
 }
@@ -233,7 +243,7 @@ impl Expr {
                     bail!("the operands must have one type, but are {} and {}", of(a), of(b))
                 }
                 Term::Binary(op @ (Binary::And | Binary::Or), a, _) => {
-                    ensure!(of(a) == DType::Bool, "{op:?} is not defined for {}", of(a));
+                    ensure!(!of(a).is_float(), "{op:?} is not defined for {}", of(a));
                 }
                 Term::Binary(op, a, _) => {
                     ensure!(of(a) != DType::U64, "{op:?} is not defined for {}", of(a));
@@ -283,6 +293,22 @@ impl<'e> Symbol<'e> {
 
     pub fn select(self, if_true: Self, if_false: Self) -> Self {
         Self::new(self.expr, Term::Select(self.term, if_true.term, if_false.term), if_true.dtype)
+    }
+
+    pub fn dtype(self) -> DType {
+        self.dtype
+    }
+
+    pub fn below(self, bound: f64) -> Self {
+        self.binary(Binary::Less, self.constant(bound))
+    }
+
+    pub fn above(self, bound: f64) -> Self {
+        self.constant(bound).binary(Binary::Less, self)
+    }
+
+    pub fn equals(self, value: f64) -> Self {
+        self.binary(Binary::Equal, self.constant(value))
     }
 
     /// `max(self, low)`; NaN stays NaN.

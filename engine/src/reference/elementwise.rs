@@ -58,10 +58,18 @@ fn unary(op: Unary, value: Number) -> Number {
         (Unary::Abs, _) => Real(x.abs()),
         (Unary::Sqrt, _) => Real(x.sqrt()),
         (Unary::Exp, _) => Real(x.exp()),
+        (Unary::Expm1, _) => Real(x.exp_m1()),
         (Unary::Log, _) => Real(x.ln()),
+        (Unary::Log1p, _) => Real(x.ln_1p()),
+        (Unary::Sin, _) => Real(x.sin()),
+        (Unary::Cos, _) => Real(x.cos()),
+        (Unary::Atan, _) => Real(x.atan()),
         (Unary::Tanh, _) => Real(x.tanh()),
         (Unary::Sigmoid, _) => Real(1.0 / (1.0 + (-x).exp())),
         (Unary::Erf, _) => Real(libm::erf(x)),
+        (Unary::Floor, _) => Real(x.floor()),
+        (Unary::Round, _) => Real(x.round()),
+        (Unary::RoundEven, _) => Real(x.round_ties_even()),
         (Unary::Not, _) => truth(x == 0.0),
     }
 }
@@ -89,8 +97,8 @@ pub(super) fn binary(op: Binary, a: Number, b: Number) -> Number {
         Binary::Equal => truth(order.is_some_and(|order| order.is_eq())),
         Binary::Less => truth(order.is_some_and(|order| order.is_lt())),
         Binary::LessEqual => truth(order.is_some_and(|order| order.is_le())),
-        Binary::And => truth(x != 0.0 && y != 0.0),
-        Binary::Or => truth(x != 0.0 || y != 0.0),
+        Binary::And => either(|m, n| m & n, f64::NAN),
+        Binary::Or => either(|m, n| m | n, f64::NAN),
     }
 }
 

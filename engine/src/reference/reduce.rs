@@ -19,7 +19,8 @@ pub(super) fn reduce(kind: Reduction, axes: &[usize], x: View, out: &mut ViewMut
             Reduction::Min => (Binary::Min, x.get(first)),
         };
         for_each_index(&sizes, |_, at| {
-            result = binary(op, x.get(first + offset(at, &steps)), result)
+            let next = x.get(first + offset(at, &steps));
+            result = if next.real().is_nan() { next } else { binary(op, next, result) };
         });
         if kind == Reduction::Mean { Real(result.real() / count as f64) } else { result }
     });

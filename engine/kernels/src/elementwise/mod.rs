@@ -8,4 +8,4 @@ mod map;
 pub use epilogue::Epilogue;
 pub(crate) use epilogue::{Activation, Finish};
 pub use formula::{Binary, Formula, Term, Unary};
-pub use map::Map;
+pub use map::{Map, for_runs};

@@ -88,9 +88,13 @@ impl Simd for Avx2 {
         max(a, b) = _mm256_max_ps(a, b);
         abs(a) = _mm256_andnot_ps(_mm256_set1_ps(-0.0), a);
         sqrt(a) = _mm256_sqrt_ps(a);
+        floor(a) = _mm256_floor_ps(a);
+        round_even(a) = _mm256_round_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(a);
         if_less(a, b, yes, no) = _mm256_blendv_ps(no, yes, _mm256_cmp_ps::<_CMP_LT_OQ>(a, b));
         if_equal(a, b, yes, no) = _mm256_blendv_ps(no, yes, _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b));
         into_exponent(a) = _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)));
+        exponent(a) = _mm256_cvtepi32_ps(_mm256_srli_epi32::<23>(_mm256_castps_si256(a)));
+        significand(a) = _mm256_or_ps(_mm256_andnot_ps(_mm256_set1_ps(f32::INFINITY), a), _mm256_set1_ps(1.0));
     }
 
     #[inline(always)]

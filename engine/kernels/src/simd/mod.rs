@@ -162,6 +162,9 @@ pub(crate) trait Simd: Copy {
     fn max(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn abs(self, a: Self::Vector) -> Self::Vector;
     fn sqrt(self, a: Self::Vector) -> Self::Vector;
+    fn floor(self, a: Self::Vector) -> Self::Vector;
+    /// To the nearest integer, and halves to the even one.
+    fn round_even(self, a: Self::Vector) -> Self::Vector;
     /// `if a < b { yes } else { no }`.
     fn if_less(
         self,
@@ -180,6 +183,10 @@ pub(crate) trait Simd: Copy {
     ) -> Self::Vector;
     /// Shifts each lane's bits left by 23, so that its lowest become an exponent.
     fn into_exponent(self, a: Self::Vector) -> Self::Vector;
+    /// The exponent of a positive, normal float, with its bias of 127.
+    fn exponent(self, a: Self::Vector) -> Self::Vector;
+    /// The significand of a positive, normal float: from 1 up to 2.
+    fn significand(self, a: Self::Vector) -> Self::Vector;
 
     /// A hint that the line at `address`, which may be anything, is needed before long.
     #[inline(always)]

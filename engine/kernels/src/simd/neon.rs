@@ -58,8 +58,12 @@ impl Simd for Neon {
         max(a, b) = vbslq_f32(vcgtq_f32(a, b), a, b);
         abs(a) = vabsq_f32(a);
         sqrt(a) = vsqrtq_f32(a);
+        floor(a) = vrndmq_f32(a);
+        round_even(a) = vrndnq_f32(a);
         if_less(a, b, yes, no) = vbslq_f32(vcltq_f32(a, b), yes, no);
         if_equal(a, b, yes, no) = vbslq_f32(vceqq_f32(a, b), yes, no);
         into_exponent(a) = vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a)));
+        exponent(a) = vcvtq_f32_u32(vshrq_n_u32::<23>(vreinterpretq_u32_f32(a)));
+        significand(a) = vbslq_f32(vdupq_n_u32(0x7f_ffff), a, vdupq_n_f32(1.0));
     }
 }

@@ -54,8 +54,12 @@ impl Simd for Portable {
         max(a, b) = if a > b { a } else { b };
         abs(a) = a.abs();
         sqrt(a) = a.sqrt();
+        floor(a) = a.floor();
+        round_even(a) = a.round_ties_even();
         if_less(a, b, yes, no) = if a < b { yes } else { no };
         if_equal(a, b, yes, no) = if a == b { yes } else { no };
         into_exponent(a) = f32::from_bits(a.to_bits() << 23);
+        exponent(a) = (a.to_bits() >> 23) as f32;
+        significand(a) = f32::from_bits(a.to_bits() & 0x7f_ffff | 1.0_f32.to_bits());
     }
 }

@@ -67,10 +67,18 @@ fn unary(op: Unary, dtype: DType, a: &str) -> String {
         Unary::Abs => format!("fabs{f}({a})"),
         Unary::Sqrt => format!("sqrt{f}({a})"),
         Unary::Exp => format!("exp{f}({a})"),
+        Unary::Expm1 => format!("expm1{f}({a})"),
         Unary::Log => format!("log{f}({a})"),
+        Unary::Log1p => format!("log1p{f}({a})"),
+        Unary::Sin => format!("sin{f}({a})"),
+        Unary::Cos => format!("cos{f}({a})"),
+        Unary::Atan => format!("atan{f}({a})"),
         Unary::Tanh => format!("tanh{f}({a})"),
         Unary::Sigmoid => format!("1 / (1 + exp{f}(-{a}))"),
         Unary::Erf => format!("erf{f}({a})"),
+        Unary::Floor => format!("floor{f}({a})"),
+        Unary::Round => format!("round{f}({a})"),
+        Unary::RoundEven => format!("rint{f}({a})"),
         Unary::Not => format!("!{a}"),
     }
 }
@@ -94,8 +102,8 @@ fn binary(op: Binary, dtype: DType, a: &str, b: &str) -> String {
         Binary::Equal => format!("{a} == {b}"),
         Binary::Less => format!("{a} < {b}"),
         Binary::LessEqual => format!("{a} <= {b}"),
-        Binary::And => format!("{a} && {b}"),
-        Binary::Or => format!("{a} || {b}"),
+        Binary::And => format!("{a} & {b}"),
+        Binary::Or => format!("{a} | {b}"),
     }
 }
 

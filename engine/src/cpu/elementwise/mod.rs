@@ -1,5 +1,7 @@
 //! Expressions as the kernels' formulas.
 
+mod typed;
+
 use sampan_kernels::{self as kernels, Formula, Isa, Map};
 
 use super::primitive::{Kernel, Primitive, kernel};
@@ -8,7 +10,7 @@ use crate::graph::{Binary, Expr, Term, Unary};
 use crate::tensor::broadcast_strides;
 
 pub(super) fn map(isa: Isa, expr: &Expr) -> Option<Kernel> {
-    let formula = formula(expr)?;
+    let Some(formula) = formula(expr) else { return typed::map(expr) };
     kernel(move |step| {
         let (inputs, shape) =
             (step.inputs.iter().map(|input| &input.shape[..]), &step.outputs[0].shape);
@@ -47,10 +49,18 @@ fn unary(op: Unary) -> kernels::Unary {
         Unary::Abs => kernels::Unary::Abs,
         Unary::Sqrt => kernels::Unary::Sqrt,
         Unary::Exp => kernels::Unary::Exp,
+        Unary::Expm1 => kernels::Unary::Expm1,
         Unary::Log => kernels::Unary::Log,
+        Unary::Log1p => kernels::Unary::Log1p,
+        Unary::Sin => kernels::Unary::Sin,
+        Unary::Cos => kernels::Unary::Cos,
+        Unary::Atan => kernels::Unary::Atan,
         Unary::Tanh => kernels::Unary::Tanh,
         Unary::Sigmoid => kernels::Unary::Sigmoid,
         Unary::Erf => kernels::Unary::Erf,
+        Unary::Floor => kernels::Unary::Floor,
+        Unary::Round => kernels::Unary::Round,
+        Unary::RoundEven => kernels::Unary::RoundEven,
         Unary::Not => kernels::Unary::IsZero,
     }
 }
