@@ -25,8 +25,8 @@ pub(super) fn prepare(isa: Isa, op: &Op, floats: bool) -> Option<Kernel> {
         Op::Reduce { .. } | Op::CumSum { .. } => {
             let op = op.clone();
             kernel(move |step| match (step.inputs[0].dtype, &op) {
-                (DType::Bool, Op::Reduce { kind: Reduction::Max | Reduction::Min, .. }) => {
-                    plain::<u8>(&op, step)
+                (DType::Bool, Op::Reduce { kind: Reduction::Sum | Reduction::Max, axes }) => {
+                    plain::<u8>(&Op::Reduce { kind: Reduction::Max, axes: axes.clone() }, step)
                 }
                 (DType::I32, _) => plain::<i32>(&op, step),
                 (DType::I64, _) => plain::<i64>(&op, step),

@@ -341,3 +341,10 @@ macro_rules! operators {
 }
 
 operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl ops::Neg for Symbol<'_> {
+    type Output = Self;
+    fn neg(self) -> Self {
+        self * -1.0
+    }
+}

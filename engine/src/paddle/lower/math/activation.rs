@@ -1,46 +1,55 @@
-//! Activations, and the other functions of one tensor's elements.
+//! Activations.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use super::function::{map, unary};
 use super::normalize::with_channels;
-use crate::graph::{Binary, Symbol, Unary};
+use super::range::size_along;
+use super::reduce::along;
+use crate::error::ensure;
+use crate::graph::Unary::{Abs, Exp, Log, Sigmoid, Tanh};
+use crate::graph::{Binary, Op, Reduction, Symbol, Unary};
 use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
-    rule("abs", "abs(X)", |op| unary(op, Unary::Abs)),
-    rule("erf", "erf(X)", |op| unary(op, Unary::Erf)),
-    rule("exp", "exp(X)", |op| unary(op, Unary::Exp)),
+    rule("brelu", "hardtanh(X)", hard_tanh),
+    rule("celu", "celu(X)", celu),
+    rule("elu", "elu(X)", elu),
     rule("gelu", "gelu(X)", gelu),
+    // Paddle 2 gives 0 at the threshold itself, and Paddle 3 does not.
+    rule("hard_shrink", "", |op| hard_shrink(op, Binary::LessEqual)),
+    rule("", "hardshrink(X)", |op| hard_shrink(op, Binary::Less)),
     rule("hard_sigmoid", "hardsigmoid(X)", hard_sigmoid),
     rule("hard_swish", "hardswish(X)", hard_swish),
     rule("leaky_relu", "leaky_relu(X)", leaky_relu),
-    rule("log", "log(X)", |op| unary(op, Unary::Log)),
+    rule("logsigmoid", "logsigmoid(X)", |op| {
+        map(op, |x| x.at_most(0.0) - log_one_plus_exp(-x.unary(Abs)))
+    }),
+    rule("maxout", "maxout(X)", maxout),
+    rule("mish", "mish(X)", mish),
     rule("prelu", "prelu(X, Alpha)", prelu),
-    rule("reciprocal", "reciprocal(X)", |op| map(op, |x| x.constant(1.0) / x)),
     rule("relu", "relu(X)", |op| map(op, |x| x.at_least(0.0))),
     rule("relu6", "relu6(X)", relu6),
-    rule("rsqrt", "rsqrt(X)", |op| map(op, |x| x.constant(1.0) / x.unary(Unary::Sqrt))),
-    rule("sigmoid", "sigmoid(X)", |op| unary(op, Unary::Sigmoid)),
+    rule("", "rrelu(X)", randomized_relu),
+    rule("selu", "selu(X)", selu),
+    rule("sigmoid", "sigmoid(X)", |op| unary(op, Sigmoid)),
     rule("silu", "silu(X)", swish),
-    rule("sqrt", "sqrt(X)", |op| unary(op, Unary::Sqrt)),
-    rule("square", "square(X)", |op| map(op, |x| x * x)),
+    rule("soft_relu", "", soft_relu),
+    rule("softplus", "softplus(X)", softplus),
+    rule("softshrink", "softshrink(X)", soft_shrink),
+    rule("softsign", "softsign(X)", |op| map(op, |x| x / (x.unary(Abs) + 1.0))),
+    rule("stanh", "stanh(X)", scaled_tanh),
+    rule("", "swiglu(X, Y)", swiglu),
     rule("swish", "swish(X)", swish),
-    rule("tanh", "tanh(X)", |op| unary(op, Unary::Tanh)),
+    rule("tanh_shrink", "tanh_shrink(X)", |op| map(op, |x| x - x.unary(Tanh))),
+    rule("thresholded_relu", "thresholded_relu(X)", thresholded_relu),
 ];
-
-fn map(op: &mut Call, body: impl FnOnce(Symbol) -> Symbol) -> Lowered {
-    Ok(op.graph.map([op.tensor("X")?], |[x]| body(x))?)
-}
-
-fn unary(op: &mut Call, function: Unary) -> Lowered {
-    map(op, |x| x.unary(function))
-}
 
 fn gelu(op: &mut Call) -> Lowered {
     let approximate = op.flag("approximate", false)?;
     map(op, |x| {
         let curve = if approximate {
-            ((x + x * x * x * 0.044715) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2)).unary(Unary::Tanh)
+            ((x + x * x * x * 0.044715) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2)).unary(Tanh)
         } else {
             (x * FRAC_1_SQRT_2).unary(Unary::Erf)
         };
@@ -70,7 +79,7 @@ fn relu6(op: &mut Call) -> Lowered {
 
 fn swish(op: &mut Call) -> Lowered {
     op.require("beta", 1.0)?;
-    map(op, |x| x * x.unary(Unary::Sigmoid))
+    map(op, |x| x * x.unary(Sigmoid))
 }
 
 fn leaky_relu(op: &mut Call) -> Lowered {
@@ -89,5 +98,105 @@ fn prelu(op: &mut Call) -> Lowered {
 }
 
 fn leak<'e>(x: Symbol<'e>, slope: Symbol<'e>) -> Symbol<'e> {
-    x.binary(Binary::Less, x.constant(0.0)).select(x * slope, x)
+    x.below(0.0).select(x * slope, x)
+}
+
+/// Inference takes the middle of the slopes that training draws from.
+fn randomized_relu(op: &mut Call) -> Lowered {
+    let slope = (op.real("lower", 1.0 / 8.0)? + op.real("upper", 1.0 / 3.0)?) / 2.0;
+    map(op, |x| leak(x, x.constant(slope)))
+}
+
+fn thresholded_relu(op: &mut Call) -> Lowered {
+    let (threshold, otherwise) = (op.real("threshold", 1.0)?, op.real("value", 0.0)?);
+    map(op, |x| x.above(threshold).select(x, x.constant(otherwise)))
+}
+
+fn elu(op: &mut Call) -> Lowered {
+    let alpha = op.real("alpha", 1.0)?;
+    map(op, |x| x.below(0.0).select((x.unary(Exp) - 1.0) * alpha, x))
+}
+
+fn celu(op: &mut Call) -> Lowered {
+    let alpha = op.real("alpha", 1.0)?;
+    map(op, |x| x.below(0.0).select(((x / alpha).unary(Exp) - 1.0) * alpha, x))
+}
+
+fn selu(op: &mut Call) -> Lowered {
+    let scale = op.real("scale", 1.050_700_987_355_480_5)?;
+    let alpha = op.real("alpha", 1.673_263_242_354_377_2)?;
+    map(op, |x| x.below(0.0).select((x.unary(Exp) - 1.0) * alpha, x) * scale)
+}
+
+fn hard_tanh(op: &mut Call) -> Lowered {
+    let (low, high) = (op.real("t_min", 0.0)?, op.real("t_max", 24.0)?);
+    map(op, |x| x.at_least(low).at_most(high))
+}
+
+fn scaled_tanh(op: &mut Call) -> Lowered {
+    let (inner, outer) = (op.real("scale_a", 0.67)?, op.real("scale_b", 1.7159)?);
+    map(op, |x| (x * inner).unary(Tanh) * outer)
+}
+
+fn hard_shrink(op: &mut Call, within: Binary) -> Lowered {
+    let threshold = op.real("threshold", 0.5)?;
+    map(op, |x| x.unary(Abs).binary(within, x.constant(threshold)).select(x.constant(0.0), x))
+}
+
+fn soft_shrink(op: &mut Call) -> Lowered {
+    let threshold = op.real("lambda|threshold", 0.5)?;
+    map(op, |x| x - x.at_least(-threshold).at_most(threshold))
+}
+
+fn log_one_plus_exp(x: Symbol) -> Symbol {
+    (x.unary(Exp) + 1.0).unary(Log)
+}
+
+fn softplus(op: &mut Call) -> Lowered {
+    let (beta, threshold) = (op.real("beta", 1.0)?, op.real("threshold", 20.0)?);
+    map(op, |x| (x * beta).above(threshold).select(x, log_one_plus_exp(x * beta) / beta))
+}
+
+fn soft_relu(op: &mut Call) -> Lowered {
+    let threshold = op.real("threshold", 40.0)?;
+    map(op, |x| log_one_plus_exp(x.at_least(-threshold).at_most(threshold)))
+}
+
+fn mish(op: &mut Call) -> Lowered {
+    let threshold = op.real("threshold|lambda", 20.0)?;
+    map(op, |x| x * x.above(threshold).select(x, log_one_plus_exp(x)).unary(Tanh))
+}
+
+/// Without `Y`, the gate and the value are the halves of the last axis of `X`.
+fn swiglu(op: &mut Call) -> Lowered {
+    let x = op.tensor("X")?;
+    let operands = match op.optional_tensor("Y")? {
+        Some(y) => [x, y],
+        None => {
+            ensure!(op.rank(x) > 0, "cannot halve {}", op.graph.fact(x));
+            let axis = op.rank(x) - 1;
+            let (start, end) = (op.graph.integers([0]), size_along(op.graph, x, axis)?);
+            let middle = op.graph.map([end], |[end]| end / 2.0)?;
+            let part = Op::Slice { axes: vec![axis], steps: vec![1] };
+            [
+                op.graph.add(part.clone(), &[x, start, middle])?,
+                op.graph.add(part, &[x, middle, end])?,
+            ]
+        }
+    };
+    Ok(op.graph.map(operands, |[gate, y]| gate * gate.unary(Sigmoid) * y)?)
+}
+
+/// The largest of each run of `groups` channels.
+fn maxout(op: &mut Call) -> Lowered {
+    let (x, run) = (op.tensor("X")?, op.size("groups", 1)?);
+    ensure!(run > 0, "groups cannot be 0");
+    let axis = op.axis("axis", 1, op.rank(x))?;
+    let head = op.graph.integers([vec![0; axis], vec![-1, run as i64]].concat());
+    let dims = op.graph.add(Op::Shape, &[x])?;
+    let tail = op.graph.slice(dims, 0, axis as i64 + 1..i64::MAX)?;
+    let shape = op.graph.concat(&[head, tail], 0)?;
+    let runs = op.graph.add(Op::Reshape, &[x, shape])?;
+    let largest = along(op.graph, Reduction::Max, runs, &[axis + 1])?;
+    Ok(op.graph.squeeze(largest, &[axis + 1])?)
 }

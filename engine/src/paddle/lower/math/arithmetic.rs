@@ -1,37 +1,54 @@
-//! Elementwise arithmetic, comparisons and logic.
+//! Elementwise arithmetic.
 
+use std::f64::consts::PI;
+
+use super::function::{is_nan, map, truncate};
+use super::logic::differ;
 use crate::dtype::DType;
 use crate::error::{Fault, ensure};
-use crate::graph::Binary::{And, Equal, Less, LessEqual, Max, Min, Or, Pow};
-use crate::graph::Unary::Not;
+use crate::graph::Binary::{And, Equal, Max, Min, Or, Pow};
+use crate::graph::Unary::{Abs, Atan, Floor, Sqrt};
 use crate::graph::{Symbol, ValueId};
 use crate::paddle::lower::call::{Combine, Scalar};
 use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
     rule("elementwise_add", "add(X, Y)", |op| binary(op, |x, y| x + y)),
-    rule("elementwise_sub", "subtract(X, Y)", |op| binary(op, |x, y| x - y)),
+    rule("elementwise_sub minus", "subtract(X, Y)", |op| binary(op, |x, y| x - y)),
     rule("elementwise_mul", "multiply(X, Y)", |op| binary(op, |x, y| x * y)),
     rule("elementwise_div", "divide(X, Y)", |op| binary(op, |x, y| x / y)),
-    rule("elementwise_floordiv", "floor_divide(X, Y)", |op| of_integers(op, floor_divide)),
-    rule("elementwise_mod", "remainder(X, Y)", |op| of_integers(op, remainder)),
+    rule("elementwise_floordiv", "floor_divide(X, Y)", |op| binary(op, floor_divide)),
+    rule("elementwise_mod", "remainder(X, Y)", |op| binary(op, remainder)),
     rule("elementwise_max", "maximum(X, Y)", |op| binary(op, |x, y| x.binary(Max, y))),
     rule("elementwise_min", "minimum(X, Y)", |op| binary(op, |x, y| x.binary(Min, y))),
     rule("elementwise_pow", "elementwise_pow(X, Y)", |op| binary(op, |x, y| x.binary(Pow, y))),
-    rule("equal", "equal(X, Y)", |op| binary(op, |x, y| x.binary(Equal, y))),
-    rule("not_equal", "not_equal(X, Y)", |op| binary(op, differ)),
-    rule("less_than", "less_than(X, Y)", |op| binary(op, |x, y| x.binary(Less, y))),
-    rule("less_equal", "less_equal(X, Y)", |op| binary(op, |x, y| x.binary(LessEqual, y))),
-    rule("greater_than", "greater_than(X, Y)", |op| binary(op, |x, y| y.binary(Less, x))),
-    rule("greater_equal", "greater_equal(X, Y)", |op| binary(op, |x, y| y.binary(LessEqual, x))),
-    rule("logical_and", "logical_and(X, Y)", |op| {
-        binary(op, |x, y| truth(x).binary(And, truth(y)))
+    rule("elementwise_fmax", "fmax(X, Y)", |op| {
+        binary(op, |x, y| is_nan(y).select(x, x.binary(Max, y)))
     }),
-    rule("logical_or", "logical_or(X, Y)", |op| binary(op, |x, y| truth(x).binary(Or, truth(y)))),
-    rule("logical_xor", "logical_xor(X, Y)", |op| binary(op, |x, y| differ(truth(x), truth(y)))),
-    rule("logical_not", "logical_not(X)", logical_not),
-    rule("where", "where(Condition, X, Y)", select),
+    rule("elementwise_fmin", "fmin(X, Y)", |op| {
+        binary(op, |x, y| is_nan(y).select(x, x.binary(Min, y)))
+    }),
+    rule("elementwise_heaviside", "heaviside(X, Y)", |op| {
+        binary(op, |x, y| x.equals(0.0).select(y, x.above(0.0).cast(x.dtype())))
+    }),
+    rule("", "trunc_divide(X, Y)", |op| {
+        binary(op, |x, y| if x.dtype().is_float() { truncate(x / y) } else { x / y })
+    }),
+    rule("", "copysign(X, Y)", |op| binary(op, copy_sign)),
+    rule("atan2", "atan2(X1, X2)", |op| {
+        Ok(op.graph.map([op.tensor("X1")?, op.tensor("X2")?], |[y, x]| angle(y, x))?)
+    }),
+    rule("lerp", "lerp(X, Y, Weight)", interpolate),
+    rule("increment", "increment(X)", |op| {
+        let step = op.real("step|value", 1.0)?;
+        map(op, |x| x + step)
+    }),
     rule("assign", "assign(X)", |op| op.tensor("X")),
+    rule("share_data", "share_data(X)", |op| op.tensor("X")),
+    rule("memcpy", "memcpy(X)", |op| {
+        op.ignore("dst_place_type");
+        op.tensor("X")
+    }),
     rule("cast", "cast(X)", cast),
     rule("clip", "clip(X, min, max)", clip),
     rule("dropout", "dropout(X, Seed, p)", dropout),
@@ -40,7 +57,7 @@ pub(super) const RULES: &[Rule] = &[
     rule("sum", "add_n(X)", add_all),
 ];
 
-fn binary(op: &mut Call, body: Combine) -> Lowered {
+pub(super) fn binary(op: &mut Call, body: Combine) -> Lowered {
     let operands = aligned_operands(op)?;
     Ok(op.graph.map(operands, |[x, y]| body(x, y))?)
 }
@@ -65,39 +82,46 @@ fn align(op: &mut Call, short: ValueId, axis: usize, rank: usize) -> Result<Valu
     op.graph.unsqueeze(short, &(own..room).collect::<Vec<_>>())
 }
 
-fn of_integers(op: &mut Call, body: Combine) -> Lowered {
-    if op.dtype_of(op.tensor("X")?).is_float() {
-        return Err(op.unsupported("of floats"));
-    }
-    binary(op, body)
-}
-
+/// Floats are divided in `float64`, where a quotient just under a whole number stays under it.
 fn floor_divide<'e>(x: Symbol<'e>, y: Symbol<'e>) -> Symbol<'e> {
-    let (truncated, zero) = (x / y, x.constant(0.0));
-    let inexact = differ(truncated * y, x);
-    let negative = differ(x.binary(Less, zero), y.binary(Less, zero));
+    if x.dtype().is_float() {
+        return (x.cast(DType::F64) / y.cast(DType::F64)).unary(Floor).cast(x.dtype());
+    }
+    let truncated = x / y;
+    let (inexact, negative) = (differ(truncated * y, x), differ(x.below(0.0), y.below(0.0)));
     inexact.binary(And, negative).select(truncated - 1.0, truncated)
 }
 
 fn remainder<'e>(x: Symbol<'e>, y: Symbol<'e>) -> Symbol<'e> {
-    x - floor_divide(x, y) * y
+    let wide = if x.dtype().is_float() { DType::F64 } else { x.dtype() };
+    let (dividend, divisor) = (x.cast(wide), y.cast(wide));
+    (dividend - floor_divide(dividend, divisor) * divisor).cast(x.dtype())
 }
 
-fn differ<'e>(x: Symbol<'e>, y: Symbol<'e>) -> Symbol<'e> {
-    x.binary(Equal, y).unary(Not)
+/// True of -0 too.
+fn has_minus_sign(x: Symbol) -> Symbol {
+    let x = x.cast(if x.dtype().is_float() { x.dtype() } else { DType::F32 });
+    x.below(0.0).binary(Or, (x.constant(1.0) / x).below(0.0))
 }
 
-fn truth(x: Symbol) -> Symbol {
-    x.cast(DType::Bool)
+fn copy_sign<'e>(x: Symbol<'e>, y: Symbol<'e>) -> Symbol<'e> {
+    let size = x.unary(Abs);
+    has_minus_sign(y).select(-size, size)
 }
 
-fn logical_not(op: &mut Call) -> Lowered {
-    Ok(op.graph.map([op.tensor("X")?], |[x]| truth(x).unary(Not))?)
+/// Of the point (`x`, `y`), from -π to π. Integers give `float64`.
+fn angle<'e>(y: Symbol<'e>, x: Symbol<'e>) -> Symbol<'e> {
+    let [y, x] = [y, x].map(|z| if z.dtype().is_float() { z } else { z.cast(DType::F64) });
+    let (rise, run) = (y.unary(Abs), x.unary(Abs));
+    // Two zeros or two infinities have no quotient.
+    let acute =
+        rise.binary(Equal, run).select(rise.above(0.0).cast(y.dtype()), rise / run).unary(Atan);
+    copy_sign(has_minus_sign(x).select(acute.constant(PI) - acute, acute), y)
 }
 
-fn select(op: &mut Call) -> Lowered {
-    let operands = [op.tensor("Condition")?, op.tensor("X")?, op.tensor("Y")?];
-    Ok(op.graph.map(operands, |[condition, x, y]| condition.select(x, y))?)
+fn interpolate(op: &mut Call) -> Lowered {
+    let operands = [op.tensor("X")?, op.tensor("Y")?, op.tensor("Weight")?];
+    Ok(op.graph.map(operands, |[x, y, weight]| x + weight * (y - x))?)
 }
 
 fn cast(op: &mut Call) -> Lowered {
@@ -129,8 +153,22 @@ fn dropout(op: &mut Call) -> Lowered {
 fn pow(op: &mut Call) -> Lowered {
     let x = op.tensor("X")?;
     match op.scalar("FactorTensor|y|factor", 1.0)? {
-        Scalar::Known(2.0) => Ok(op.graph.map([x], |[x]| x * x)?),
+        Scalar::Known(exponent) => Ok(op.graph.map([x], |[x]| power(x, exponent))?),
         exponent => op.map_with(x, exponent, |x, exponent| x.binary(Pow, exponent)),
+    }
+}
+
+/// The common exponents need no call of the C library.
+pub(super) fn power(x: Symbol, exponent: f64) -> Symbol {
+    let (one, is_float) = (|| x.constant(1.0), x.dtype().is_float());
+    match exponent {
+        1.0 => x,
+        2.0 => x * x,
+        3.0 => x * x * x,
+        0.5 if is_float => x.unary(Sqrt),
+        -0.5 if is_float => one() / x.unary(Sqrt),
+        -1.0 if is_float => one() / x,
+        _ => x.binary(Pow, x.constant(exponent)),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use half::f16;
 
+use super::range::size_along;
 use crate::dtype::DType;
 use crate::error::{Fault, ensure};
 use crate::graph::{Fact, Number, Op, ValueId};
@@ -11,8 +12,13 @@ use crate::tensor::{Tensor, byte_size};
 
 pub(super) const RULES: &[Rule] = &[
     rule("assign_value", "assign_value(X)", assign_value),
-    rule("fill_any_like fill_zeros_like", "full_like(X, value)", fill_like),
-    rule("fill_constant", "full()", fill_constant),
+    rule("fill_any_like fill_zeros_like fill_zeros_like2", "full_like(X, value)", fill_like),
+    rule("fill_any", "fill(X, value)", fill_like),
+    rule("fill_constant", "full(X)", fill_constant),
+    rule("fill_constant_batch_size_like", "full_batch_size_like(Input)", fill_like_batch),
+    // What these hold is unspecified, and zeros will do.
+    rule("empty", "empty(shape)", fill_constant),
+    rule("", "empty_like(X)", fill_like),
     rule("", "full_with_tensor(value, shape)", fill_constant),
     rule("", "full_int_array()", integer_array),
 ];
@@ -34,7 +40,30 @@ fn integer_array(op: &mut Call) -> Lowered {
 }
 
 fn fill_constant(op: &mut Call) -> Lowered {
+    // In place, it has the tensor that it overwrites for an operand.
+    op.ignore("X");
     let shape = op.integer_vector("ShapeTensor|ShapeTensorList|shape")?;
+    fill_as_stated(op, shape)
+}
+
+/// One dimension is taken from `Input`. If that has LoD, its batch is its sequences.
+fn fill_like_batch(op: &mut Call) -> Lowered {
+    let (x, stated) = (op.tensor("Input")?, op.integers("shape")?);
+    let from = op.axis("input_dim_idx", 0, op.rank(x))?;
+    let to = op.axis("output_dim_idx", 0, stated.len())?;
+    let size = match op.lod.get(x).filter(|_| from == 0) {
+        Some(offsets) => {
+            let count = size_along(op.graph, offsets, 0)?;
+            op.graph.map([count], |[count]| count - 1.0)?
+        }
+        None => size_along(op.graph, x, from)?,
+    };
+    let (before, after) = (op.graph.integers(&stated[..to]), op.graph.integers(&stated[to + 1..]));
+    let shape = op.graph.concat(&[before, size, after], 0)?;
+    fill_as_stated(op, shape)
+}
+
+fn fill_as_stated(op: &mut Call, shape: ValueId) -> Lowered {
     let dtype = op.dtype("dtype")?.unwrap_or(DType::F32);
     let (value, exact) = (op.scalar("ValueTensor|value", 0.0)?, op.text("str_value", "")?);
     if exact.is_empty() || op.has("ValueTensor") {
@@ -45,7 +74,9 @@ fn fill_constant(op: &mut Call) -> Lowered {
 }
 
 fn fill_like(op: &mut Call) -> Lowered {
-    let (x, value) = (op.tensor("X")?, op.scalar("value", 0.0)?);
+    let (x, value) = (op.tensor("X")?, op.scalar("value|value_float", 0.0)?);
+    // Up to Paddle 2.4, `fill_any` has its value twice.
+    op.ignore("value_int");
     let dtype = op.dtype("dtype")?.unwrap_or(op.dtype_of(x));
     let shape = op.graph.add(Op::Shape, &[x])?;
     fill(op, shape, dtype, value)

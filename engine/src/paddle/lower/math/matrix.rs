@@ -1,11 +1,23 @@
 //! Matrix products.
 
+use super::einsum::einsum;
+use super::reduce::along;
 use crate::error::{Fault, ensure};
-use crate::graph::{Graph, MatMul, Op, ValueId};
+use crate::graph::{Graph, MatMul, Op, Reduction, ValueId};
+use crate::paddle::lower::call::resolve_axis;
 use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
+    rule("addmm", "addmm(Input, X, Y)", add_product),
+    rule("", "baddbmm(Input, X, Y)", add_product),
+    rule("bilinear_tensor_product", "bilinear(X, Y, Weight, Bias)", bilinear),
     rule("bmm", "bmm(X, Y)", matmul),
+    rule("dot", "dot(X, Y)", dot),
+    rule("einsum", "einsum(Operands)", |op| {
+        Ok(einsum(op.graph, op.text("equation", "")?, &op.tensors("Operands")?)?)
+    }),
+    rule("", "linear_v2(X, Weight, Bias)", linear),
+    rule("mv", "mv(X, Vec)", matmul),
     rule("fc", "", fully_connected),
     rule("matmul matmul_v2", "matmul(X, Y)", matmul),
     rule("mul", "", mul),
@@ -13,7 +25,7 @@ pub(super) const RULES: &[Rule] = &[
 
 fn matmul(op: &mut Call) -> Lowered {
     op.require("head_number", 1.0)?;
-    let (x, y) = (op.tensor("X")?, op.tensor("Y")?);
+    let (x, y) = (op.tensor("X")?, op.tensor("Vec|Y")?);
     let lhs = matrix(op.graph, x, op.flag("transpose_X|trans_x|transpose_x", false)?, 0)?;
     let rhs = matrix(op.graph, y, op.flag("transpose_Y|trans_y|transpose_y", false)?, 1)?;
     let product = op.graph.add(Op::MatMul(MatMul::default()), &[lhs, rhs])?;
@@ -42,6 +54,43 @@ fn matrix(
         }
         _ => Ok(x),
     }
+}
+
+fn add_product(op: &mut Call) -> Lowered {
+    let product =
+        op.graph.add(Op::MatMul(MatMul::default()), &[op.tensor("X")?, op.tensor("Y")?])?;
+    let (alpha, beta) = (op.real("Alpha|alpha", 1.0)?, op.real("Beta|beta", 1.0)?);
+    Ok(op.graph.map([product, op.tensor("Input")?], |[product, x]| product * alpha + x * beta)?)
+}
+
+fn linear(op: &mut Call) -> Lowered {
+    let (x, weights, bias) = (op.tensor("X")?, op.tensor("Weight")?, op.tensor("Bias")?);
+    let rows = matrix(op.graph, x, false, 0)?;
+    let weights = matrix(op.graph, weights, op.flag("transpose_weight", false)?, 1)?;
+    let product = op.graph.add(Op::MatMul(MatMul::default()), &[rows, weights])?;
+    let product = op.graph.squeeze(product, if op.rank(x) == 1 { &[0] } else { &[] })?;
+    Ok(op.graph.map([product, bias], |[product, bias]| product + bias)?)
+}
+
+fn bilinear(op: &mut Call) -> Lowered {
+    let operands = [op.tensor("X")?, op.tensor("Weight")?, op.tensor("Y")?];
+    let y = einsum(op.graph, "bi,oij,bj->bo", &operands)?;
+    let Some(bias) = op.optional_tensor("Bias")? else { return Ok(y) };
+    Ok(op.graph.map([y, bias], |[y, bias]| y + bias)?)
+}
+
+/// Along the last axis, which up to Paddle 2.4 stays with size 1.
+fn dot(op: &mut Call) -> Lowered {
+    let terms = op.graph.map([op.tensor("X")?, op.tensor("Y")?], |[x, y]| x * y)?;
+    let (rank, results) = (op.rank(terms), op.operation.results());
+    let last = [resolve_axis(-1, rank)?];
+    let sums = along(op.graph, Reduction::Sum, terms, &last)?;
+    let declared = results.first().and_then(|&result| op.program[result].declared.as_ref().ok());
+    Ok(if declared.is_some_and(|fact| fact.rank() == rank) {
+        sums
+    } else {
+        op.graph.squeeze(sums, &last)?
+    })
 }
 
 fn mul(op: &mut Call) -> Lowered {

@@ -1,0 +1,200 @@
+//! Quantised exports, computed in float. A scale is the top of the range, and not its step.
+//!
+//! What depends on the scale alone is a node of its own. It folds at load, and leaves one short
+//! `float32` expression, which can join a convolution's epilogue.
+
+use super::reduce::along;
+use crate::error::{Fault, ensure};
+use crate::graph::{Graph, Reduction, Unary, ValueId};
+use crate::paddle::lower::rules::outputs_rule;
+use crate::paddle::lower::{Call, Lowered, Rule, rule};
+
+pub(super) const RULES: &[Rule] = &[
+    outputs_rule("fake_quantize_abs_max", "fake_quantize_abs_max(X)", "Out OutScale", |op| {
+        by_measured_scale(op, None, Grid::quantize)
+    }),
+    outputs_rule(
+        "fake_quantize_dequantize_abs_max",
+        "fake_quantize_dequantize_abs_max(X)",
+        "Out OutScale",
+        |op| by_measured_scale(op, None, Grid::snap),
+    ),
+    outputs_rule("fake_channel_wise_quantize_abs_max", "", "Out OutScale", |op| {
+        by_measured_scale(op, channel_axis(op)?, Grid::quantize)
+    }),
+    outputs_rule(
+        "fake_channel_wise_quantize_dequantize_abs_max",
+        "fake_channel_wise_quantize_dequantize_abs_max(X)",
+        "Out OutScale",
+        |op| by_measured_scale(op, channel_axis(op)?, Grid::snap),
+    ),
+    rule("fake_quantize_range_abs_max", "fake_quantize_range_abs_max(X, InScale, Iter)", |op| {
+        by_stored_scale(op, Grid::quantize)
+    }),
+    rule(
+        "fake_quantize_moving_average_abs_max",
+        "fake_quantize_moving_average_abs_max(X, InScale, InAccum, InState)",
+        |op| by_stored_scale(op, Grid::quantize),
+    ),
+    rule(
+        "fake_quantize_dequantize_moving_average_abs_max",
+        "fake_quantize_dequantize_moving_average_abs_max(X, InScale, InAccum, InState)",
+        |op| by_stored_scale(op, Grid::snap),
+    ),
+    rule(
+        "moving_average_abs_max_scale",
+        "moving_average_abs_max_scale(X, InAccum, InState)",
+        |op| {
+            op.ignore(TRAINING);
+            op.tensor("X")
+        },
+    ),
+    rule("fake_dequantize_max_abs", "fake_dequantize_max_abs(X, Scale)", dequantize_tensor),
+    rule("dequantize_abs_max", "dequantize_abs_max(X, Scale)", dequantize_tensor),
+    rule(
+        "fake_channel_wise_dequantize_max_abs",
+        "fake_channel_wise_dequantize_max_abs(X, Scales)",
+        dequantize_channels,
+    ),
+    rule("quantize_linear", "quantize_linear(X, Scale, ZeroPoint, InAccum, InState)", |op| {
+        linear(op, Grid::quantize)
+    }),
+    rule("dequantize_linear", "dequantize_linear(X, Scale, ZeroPoint, InAccum, InState)", |op| {
+        linear(op, Grid::dequantize)
+    }),
+];
+
+/// How training keeps track of a scale.
+const TRAINING: &str = "InAccum|InState|Iter|moving_rate|window_size";
+
+/// The integers that a range is mapped to.
+#[derive(Clone, Copy)]
+struct Grid {
+    top: f64,
+    /// Halves round to even, and `-top - 1` is in range. Otherwise they go away from zero.
+    to_even: bool,
+}
+
+/// Takes a tensor and its scales, which broadcast to it.
+type Conversion = fn(Grid, &mut Graph, ValueId, ValueId) -> Result<ValueId, Fault>;
+
+impl Grid {
+    fn of(op: &Call, default_rounding: i64) -> Lowered<Self> {
+        // Paddle's kernels work the lower bound out from the upper.
+        op.ignore("qmin");
+        let top = op.real("qmax", top_of(op.integer("bit_length", 8)?)?)?;
+        // These two stand for kinds of `float8`.
+        if top < 1.0 || top == 448.0 || top == 57344.0 {
+            return Err(op.refuse("qmax"));
+        }
+        match op.integer("round_type", default_rounding)? {
+            rounding @ (0 | 1) => Ok(Self { top, to_even: rounding == 0 }),
+            _ => Err(op.refuse("round_type")),
+        }
+    }
+
+    /// The factor is worked out in Paddle's order, as a last bit can decide between two integers.
+    fn quantize(self, graph: &mut Graph, x: ValueId, scale: ValueId) -> Result<ValueId, Fault> {
+        let Self { top, to_even } = self;
+        let factor = graph.map([scale], |[scale]| {
+            let vanishing = scale.constant(if to_even { 1e6 } else { 0.0 });
+            scale.above(1e-30).select(scale.constant(1.0) / scale, vanishing) * top
+        })?;
+        let (bottom, round) =
+            if to_even { (-top - 1.0, Unary::RoundEven) } else { (-top, Unary::Round) };
+        graph.map([x, factor], |[x, factor]| {
+            (x * factor.cast(x.dtype())).at_least(bottom).at_most(top).unary(round)
+        })
+    }
+
+    fn dequantize(self, graph: &mut Graph, x: ValueId, scale: ValueId) -> Result<ValueId, Fault> {
+        dequantize(graph, x, scale, self.top)
+    }
+
+    fn snap(self, graph: &mut Graph, x: ValueId, scale: ValueId) -> Result<ValueId, Fault> {
+        let integers = self.quantize(graph, x, scale)?;
+        self.dequantize(graph, integers, scale)
+    }
+}
+
+fn top_of(bits: i64) -> Result<f64, Fault> {
+    ensure!((2..=32).contains(&bits), "cannot quantise to {bits} bits");
+    Ok(((1_i64 << (bits - 1)) - 1) as f64)
+}
+
+/// `x` may be stored as integers. The result has the scale's type.
+fn dequantize(graph: &mut Graph, x: ValueId, scale: ValueId, top: f64) -> Result<ValueId, Fault> {
+    let step = graph.map([scale], |[scale]| scale / top)?;
+    graph.map([x, step], |[x, step]| x.cast(step.dtype()) * step)
+}
+
+fn channel_axis(op: &Call) -> Lowered<Option<usize>> {
+    op.axis("quant_axis", 0, op.rank(op.tensor("X")?)).map(Some)
+}
+
+/// Shapes scales to broadcast to `x`: one for each place along `axis`, or one for all.
+fn spread(op: &mut Call, scales: ValueId, x: ValueId, axis: Option<usize>) -> Lowered {
+    let scales = op.graph.flatten(scales)?;
+    let Some(axis) = axis else { return Ok(op.graph.squeeze(scales, &[0])?) };
+    Ok(op.graph.unsqueeze(scales, &Vec::from_iter(1..op.rank(x) - axis))?)
+}
+
+fn by_measured_scale(
+    op: &mut Call,
+    axis: Option<usize>,
+    convert: Conversion,
+) -> Lowered<Vec<ValueId>> {
+    let (x, grid) = (op.tensor("X")?, Grid::of(op, 1)?);
+    let others = Vec::from_iter((0..op.rank(x)).filter(|&other| Some(other) != axis));
+    let sizes = op.graph.map([x], |[x]| x.unary(Unary::Abs))?;
+    let scale = along(op.graph, Reduction::Max, sizes, &others)?;
+    Ok(vec![convert(grid, op.graph, x, scale)?, op.graph.flatten(scale)?])
+}
+
+fn by_stored_scale(op: &mut Call, convert: Conversion) -> Lowered {
+    op.ignore(TRAINING);
+    let (x, grid) = (op.tensor("X")?, Grid::of(op, 1)?);
+    let scale = spread(op, op.tensor("InScale")?, x, None)?;
+    Ok(convert(grid, op.graph, x, scale)?)
+}
+
+fn dequantize_tensor(op: &mut Call) -> Lowered {
+    let (x, top) = (op.tensor("X")?, op.real("max_range", 127.0)?);
+    let scale = spread(op, op.tensor("Scale")?, x, None)?;
+    Ok(dequantize(op.graph, x, scale, top)?)
+}
+
+/// One scale restores weights. Two restore a product: those of its weights, and of its input.
+fn dequantize_channels(op: &mut Call) -> Lowered {
+    op.ignore("quant_axis|x_num_col_dims");
+    let (mut x, scales, mut bits) =
+        (op.tensor("X")?, op.tensors("Scales")?, op.integers("quant_bits")?);
+    if bits.is_empty() {
+        bits.push(8);
+    }
+    let (given, widths) = (scales.len(), bits.len());
+    ensure!(given <= widths.min(2), "it has {given} scales and {widths} entries in quant_bits");
+    let axis = match given {
+        1 => channel_axis(op)?,
+        _ => Some(op.axis("x_num_col_dims", 1, op.rank(x))?.max(1)),
+    };
+    ensure!(axis < Some(op.rank(x)), "{} has no channels", op.graph.fact(x));
+    for ((scale, bits), axis) in scales.into_iter().zip(bits).zip([axis, None]) {
+        let scale = spread(op, scale, x, axis)?;
+        x = dequantize(op.graph, x, scale, top_of(bits)?)?;
+    }
+    Ok(x)
+}
+
+fn linear(op: &mut Call, convert: Conversion) -> Lowered {
+    // Paddle's kernels never read the zero point.
+    op.ignore("ZeroPoint");
+    op.ignore(TRAINING);
+    let (x, scale, grid) = (op.tensor("X")?, op.tensor("Scale")?, Grid::of(op, 0)?);
+    let by_channel = op.integer("quant_axis", 0)? >= 0;
+    if op.flag("only_observer", false)? {
+        return Ok(x);
+    }
+    let scale = spread(op, scale, x, if by_channel { channel_axis(op)? } else { None })?;
+    Ok(convert(grid, op.graph, x, scale)?)
+}
