@@ -9,7 +9,7 @@ impl Case {
     /// Applies a random op to `x`, whose rank stays 4.
     fn rearrange(&mut self, x: ValueId) -> ValueId {
         let (axis, shape) = (self.pick(&[0, 1, 2, 3]), self.shape_of(x));
-        let result = match self.pick(&[0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8]) {
+        let result = match self.pick(&[0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]) {
             0 => {
                 let order = self.pick(&[
                     [0, 3, 1, 2],
@@ -49,6 +49,23 @@ impl Case {
             7 => {
                 let scale = self.weights(&[1, 1, 1]);
                 self.graph.map([x, scale], |[x, scale]| x * scale + 0.5)
+            }
+            8 => {
+                let picks = self.graph.integers([shape[axis] as i64 - 1, 0, 0]);
+                self.graph.gather(x, axis, picks)
+            }
+            9 => {
+                let (value, sizes) = (self.weights(&[]), self.graph.sizes(x, 0..4).unwrap());
+                let border = self.graph.expand(value, &[sizes]).unwrap();
+                self.graph.concat(&[border, x], axis)
+            }
+            10 => {
+                let new = axis + self.pick(&[0, 1]);
+                let sizes = Vec::from_iter((0..5).map(|at| if at == new { 2 } else { -1 }));
+                let (single, sizes) =
+                    (self.graph.unsqueeze(x, &[new]).unwrap(), self.graph.integers(sizes));
+                let doubled = self.graph.expand(single, &[sizes]).unwrap();
+                self.graph.merge_axes(doubled, axis..axis + 2)
             }
             _ => {
                 let target = self.graph.integers([0, 1, -1, shape[2] as i64]);

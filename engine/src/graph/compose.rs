@@ -26,6 +26,71 @@ impl Graph {
         self.constant(Tensor::vector(elements.into()))
     }
 
+    /// A constant `int64` of rank 0.
+    pub fn integer(&mut self, value: i64) -> ValueId {
+        self.constant(Tensor::vector(vec![value]).reshaped([]))
+    }
+
+    /// One vector of the elements of all `parts`.
+    pub fn list(&mut self, parts: &[ValueId]) -> Result<ValueId, Fault> {
+        if parts.is_empty() {
+            return Ok(self.integers([]));
+        }
+        let parts = parts.iter().map(|&part| self.flatten(part)).collect::<Result<Vec<_>, _>>()?;
+        self.concat(&parts, 0)
+    }
+
+    /// One element of a vector, with rank 0.
+    pub fn entry(&mut self, list: ValueId, index: usize) -> Result<ValueId, Fault> {
+        let part = self.slice(list, 0, index as i64..index as i64 + 1)?;
+        self.squeeze(part, &[0])
+    }
+
+    /// The size of one axis, with rank 0.
+    pub fn size(&mut self, x: ValueId, axis: usize) -> Result<ValueId, Fault> {
+        let shape = self.add(Op::Shape, &[x])?;
+        self.entry(shape, axis)
+    }
+
+    /// The sizes of some axes, as a vector. The range may run past the last axis.
+    pub fn sizes(&mut self, x: ValueId, axes: Range<usize>) -> Result<ValueId, Fault> {
+        let shape = self.add(Op::Shape, &[x])?;
+        self.slice(shape, 0, axes.start as i64..axes.end.min(self.fact(x).rank()) as i64)
+    }
+
+    /// The vector of all the indices that one axis has.
+    pub fn indices(&mut self, x: ValueId, axis: usize) -> Result<ValueId, Fault> {
+        let size = self.size(x, axis)?;
+        self.add(Op::Range, &[size])
+    }
+
+    pub fn gather(&mut self, x: ValueId, axis: usize, indices: ValueId) -> Result<ValueId, Fault> {
+        self.add(Op::Gather { axis }, &[x, indices])
+    }
+
+    /// Broadcasts `x` to the shape that is the [`Graph::list`] of `sizes`.
+    pub fn expand(&mut self, x: ValueId, sizes: &[ValueId]) -> Result<ValueId, Fault> {
+        let shape = self.list(sizes)?;
+        self.add(Op::Expand, &[x, shape])
+    }
+
+    /// Gives `x` the shape that is the [`Graph::list`] of `sizes`.
+    pub fn reshape(&mut self, x: ValueId, sizes: &[ValueId]) -> Result<ValueId, Fault> {
+        let shape = self.list(sizes)?;
+        self.add(Op::Reshape, &[x, shape])
+    }
+
+    /// Makes several axes of one. Their `sizes`, of which one may be -1, must fill it.
+    pub fn split_axis(
+        &mut self,
+        x: ValueId,
+        axis: usize,
+        sizes: ValueId,
+    ) -> Result<ValueId, Fault> {
+        let (before, after) = (self.integers(vec![0; axis]), self.sizes(x, axis + 1..usize::MAX)?);
+        self.reshape(x, &[before, sizes, after])
+    }
+
     pub fn cast(&mut self, x: ValueId, dtype: DType) -> Result<ValueId, Fault> {
         self.map([x], |[x]| x.cast(dtype))
     }

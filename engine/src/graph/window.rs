@@ -29,7 +29,7 @@ impl Window {
         Self { size, stride: [1; 2], dilation: [1; 2], padding: Padding::Explicit([[0; 2]; 2]) }
     }
 
-    pub(super) fn check(&self) -> Result<(), Fault> {
+    pub fn check(&self) -> Result<(), Fault> {
         let mut factors = [self.size, self.stride, self.dilation].into_iter().flatten();
         let padded = match self.padding {
             Padding::Explicit(pads) => pads.into_iter().flatten().all(|pad| pad <= Self::LIMIT),

@@ -52,9 +52,7 @@ impl Layout<'_> {
         let (op, order) = match node.op {
             Op::Shape => {
                 let shape = self.graph.add(Op::Shape, &[source])?;
-                let order =
-                    self.graph.integers(Vec::from_iter(order.iter().map(|&axis| axis as i64)));
-                return self.graph.add_many(Op::Gather { axis: 0 }, &[shape, order]).map(Some);
+                return Ok(Some(vec![self.reorder(shape, &order)?]));
             }
             Op::Reduce { kind, ref axes } => {
                 let axes =
@@ -67,6 +65,16 @@ impl Layout<'_> {
             }
             Op::Softmax { axis } if is_last(axis) => (Op::Softmax { axis: order[axis] }, order),
             Op::ArgMax { axis } if is_last(axis) => (Op::ArgMax { axis: order[axis] }, order),
+            Op::Gather { axis } if self.graph.fact(node.inputs[1]).rank() == 1 => {
+                (Op::Gather { axis: order[axis] }, order)
+            }
+            // The transpose grows with it, which is only worth it for an image.
+            Op::Expand
+                if is_image(&order) && self.graph.fact(node.outputs[0]).rank() == order.len() =>
+            {
+                let shape = self.reorder(node.inputs[1], &inverse(&order))?;
+                return self.add_then_transpose(Op::Expand, &[source, shape], &order);
+            }
             Op::Regroup { ref groups } => match regroup_source(groups, &order) {
                 Some((groups, order)) => (Op::Regroup { groups }, order),
                 None => return Ok(None),
@@ -87,6 +95,7 @@ impl Layout<'_> {
             let fact = self.graph.fact(input);
             let padded = [vec![Some(1); rank - fact.rank()], fact.dims.clone()].concat();
             fact.constant().is_some()
+                || self.filling(input).is_some_and(|_| fact.rank() == rank)
                 || self.source(input).is_some_and(|(_, own)| own == order)
                 || undo.iter().filter(|&&axis| padded[axis] != Some(1)).is_sorted()
         };
@@ -142,9 +151,27 @@ impl Layout<'_> {
         if let Some(&known) = self.made.get(&key) {
             return Ok(known);
         }
-        let transposed = self.graph.transpose(key.0, &key.1)?;
+        let transposed = match self.filling(key.0) {
+            Some([value, shape]) => {
+                let shape = self.reorder(shape, &key.1)?;
+                self.graph.add(Op::Expand, &[value, shape])?
+            }
+            None => self.graph.transpose(key.0, &key.1)?,
+        };
         self.made.insert(key, transposed);
         Ok(transposed)
+    }
+
+    fn reorder(&mut self, shape: ValueId, order: &[usize]) -> Result<ValueId, Fault> {
+        let order = self.graph.integers(Vec::from_iter(order.iter().map(|&axis| axis as i64)));
+        self.graph.gather(shape, 0, order)
+    }
+
+    /// If `value` is one element throughout, that element and its shape.
+    fn filling(&self, value: ValueId) -> Option<[ValueId; 2]> {
+        let Node { op, inputs, .. } = &self.graph.nodes()[self.graph.producer(value)?];
+        (*op == Op::Expand && self.graph.fact(inputs[0]).rank() == 0)
+            .then(|| [inputs[0], inputs[1]])
     }
 
     /// If `value` is a transpose, of what and in which order.
@@ -156,20 +183,29 @@ impl Layout<'_> {
     }
 }
 
+/// Whether `order` takes the channels away from the end, where there is more than a line of them.
+fn is_image(order: &[usize]) -> bool {
+    order.len() >= 4 && order[order.len() - 1] + 1 != order.len()
+}
+
 /// The same groups on a transpose's input, and the order that the result then needs, if each of
-/// them is a run of axes there too.
+/// them is a run of axes there too. A new axis stays before the next group, or after the last.
 fn regroup_source(
     groups: &[Range<usize>],
     order: &[usize],
 ) -> Option<(Vec<Range<usize>>, Vec<usize>)> {
-    let run = |group: &Range<usize>| {
+    let run = |(index, group): (usize, &Range<usize>)| {
         let axes = &order[group.clone()];
-        let run = *axes.first()?..axes[0] + axes.len();
+        let start = match groups[index..].iter().find(|group| !group.is_empty()) {
+            Some(next) => order[next.start],
+            None => order[groups.iter().rfind(|group| !group.is_empty())?.end - 1] + 1,
+        };
+        let run = start..start + axes.len();
         run.clone().eq(axes.iter().copied()).then_some(run)
     };
-    let runs = groups.iter().map(run).collect::<Option<Vec<_>>>()?;
+    let runs = groups.iter().enumerate().map(run).collect::<Option<Vec<_>>>()?;
     let mut ascending: Vec<_> = (0..runs.len()).collect();
-    ascending.sort_by_key(|&group| runs[group].start);
+    ascending.sort_by_key(|&group| (runs[group].start, runs[group].end));
     Some((ascending.iter().map(|&group| runs[group].clone()).collect(), inverse(&ascending)))
 }
 

@@ -113,6 +113,27 @@ fn a_network_stays_channels_last_between_its_ends() {
 }
 
 #[test]
+fn padding_and_repeating_leave_an_image_channels_last() {
+    let graph = after(&[layout::run], |g| {
+        let x = input(g, &[0, 2, 0, 0]);
+        let image = conv_nchw(g, x);
+        let volume = g.unsqueeze(image, &[2]).unwrap();
+        let (rows, zero) = (g.integers([1, 0, 1]), constant(g, &[], &[0.0]));
+        let reflected = g.gather(volume, 3, rows).unwrap();
+        let sizes = [g.sizes(reflected, 0..4).unwrap(), g.integer(1)];
+        let border = g.expand(zero, &sizes).unwrap();
+        let padded = g.concat(&[border, reflected], 4).unwrap();
+        let twice = g.integers([-1, -1, 2, -1, -1]);
+        let tiled = g.expand(padded, &[twice]).unwrap();
+        let image = g.merge_axes(tiled, 2..4).unwrap();
+        conv_nchw(g, image)
+    });
+    let is_transpose = |at: &usize| matches!(graph.nodes()[*at].op, Op::Transpose { .. });
+    let count = graph.nodes().len();
+    assert_eq!(Vec::from_iter((0..count).filter(is_transpose)), [0, count - 1], "in\n{graph}");
+}
+
+#[test]
 fn pixels_become_tokens_and_heads_are_multiplied_with_no_transpose() {
     let graph = after(&[layout::run], |g| {
         let x = input(g, &[0, 0, 0, 2]);

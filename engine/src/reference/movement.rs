@@ -8,12 +8,28 @@ use crate::tensor::{View, ViewMut, broadcast_strides, permuted, split_shape, str
 
 pub(super) fn gather(axis: usize, x: View, indices: View, out: &mut ViewMut) -> Result<(), Fault> {
     let [_, size, inner] = split_shape(x.shape, axis..axis + 1);
-    let (count, row_bytes) = (indices.shape.iter().product::<usize>(), inner * x.dtype.size());
-    for (position, row) in out.bytes.chunks_exact_mut(row_bytes).enumerate() {
-        let index = checked(indices, position % count, size)?;
-        row.copy_from_slice(&x.bytes[(position / count * size + index) * row_bytes..][..row_bytes]);
+    let count = indices.shape.iter().product();
+    let picks = (0..count).map(|at| checked(indices, at, size)).collect::<Result<Vec<_>, _>>()?;
+    // Rows of a few bytes, such as an image's pixels, get loops that are compiled for their length.
+    match inner * x.dtype.size() {
+        1 => pick_rows(1, size, &picks, x.bytes, out.bytes),
+        4 => pick_rows(4, size, &picks, x.bytes, out.bytes),
+        8 => pick_rows(8, size, &picks, x.bytes, out.bytes),
+        12 => pick_rows(12, size, &picks, x.bytes, out.bytes),
+        16 => pick_rows(16, size, &picks, x.bytes, out.bytes),
+        row => pick_rows(row, size, &picks, x.bytes, out.bytes),
     }
     Ok(())
+}
+
+/// Out of each `size` rows of `row` bytes.
+#[inline(always)]
+fn pick_rows(row: usize, size: usize, picks: &[usize], x: &[u8], out: &mut [u8]) {
+    for (from, to) in x.chunks_exact(size * row).zip(out.chunks_exact_mut(picks.len() * row)) {
+        for (&pick, to) in picks.iter().zip(to.chunks_exact_mut(row)) {
+            to.copy_from_slice(&from[pick * row..][..row]);
+        }
+    }
 }
 
 pub(super) fn gather_along(

@@ -1,18 +1,42 @@
 //! Ops that arrange a tensor's elements, or work on images.
 
-mod image;
-mod index;
+mod convolve;
+mod coordinates;
+mod diagonal;
+mod gather;
+mod join;
+mod layout;
+mod operands;
+mod pad;
+mod phases;
+mod pool;
+mod repeat;
+mod resize;
+mod scatter;
 mod shape;
+mod shuffle;
+mod slice;
 pub(super) mod squeeze;
 mod update;
+mod window;
 
 use super::Family;
+use operands::{filler, integer_entries, known, modulo};
 pub(super) use shape::as_matrix;
 
 pub(super) const FAMILIES: &[Family] = &[
-    ("Images", image::RULES),
-    ("Indexing", index::RULES),
+    ("Images", convolve::RULES),
+    ("Images", pool::RULES),
+    ("Images", resize::RULES),
+    ("Images", shuffle::RULES),
+    ("Indexing", diagonal::RULES),
+    ("Indexing", gather::RULES),
+    ("Indexing", scatter::RULES),
+    ("Indexing", slice::RULES),
     ("Indexing", update::RULES),
+    ("Shapes", join::RULES),
+    ("Shapes", pad::RULES),
+    ("Shapes", repeat::RULES),
     ("Shapes", shape::RULES),
     ("Shapes", squeeze::RULES),
 ];

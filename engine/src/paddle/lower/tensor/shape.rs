@@ -7,20 +7,15 @@ use crate::paddle::lower::call::resolve_axis;
 use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
-    rule("expand_v2", "expand(X, shape)", expand),
-    rule("flatten2", "", flatten_to_matrix),
+    rule("flatten flatten2", "", flatten_to_matrix),
     rule("flatten_contiguous_range", "flatten(X)", flatten_range),
     rule("reshape reshape2", "reshape(X, shape)", reshape),
     rule("shape", "shape(Input)", |op| shape(op, DType::I32)),
     rule("", "shape64(Input)", |op| shape(op, DType::I64)),
+    rule("squeeze", "", strict_squeeze),
     rule("transpose transpose2", "transpose(X)", transpose),
-    rule("unsqueeze2", "unsqueeze(X, axes)", unsqueeze),
+    rule("unsqueeze unsqueeze2", "unsqueeze(X, axes)", unsqueeze),
 ];
-
-fn expand(op: &mut Call) -> Lowered {
-    let shape = op.integer_vector("Shape|expand_shapes_tensor|shape")?;
-    Ok(op.graph.add(Op::Expand, &[op.tensor("X")?, shape])?)
-}
 
 fn flatten_to_matrix(op: &mut Call) -> Lowered {
     let (x, axis) = (op.tensor("X")?, op.size("axis", 1)?);
@@ -55,6 +50,17 @@ fn reshape(op: &mut Call) -> Lowered {
 fn shape(op: &mut Call, dtype: DType) -> Lowered {
     let dims = op.graph.add(Op::Shape, &[op.tensor("Input")?])?;
     Ok(op.graph.cast(dims, dtype)?)
+}
+
+/// Unlike its successor, the first `squeeze` fails on a listed axis whose size is not 1.
+fn strict_squeeze(op: &mut Call) -> Lowered {
+    let x = op.tensor("X")?;
+    let (dims, mut axes) = (&op.graph.fact(x).dims, op.axes("axes", op.rank(x))?);
+    if axes.is_empty() {
+        let size = |axis: usize| dims[axis].or_else(|| *op.declared_operand()?.dims.get(axis)?);
+        axes.extend((0..dims.len()).filter(|&axis| size(axis) == Some(1)));
+    }
+    Ok(op.graph.squeeze(x, &axes)?)
 }
 
 /// Each axis counts in the shape that those before it have left.
