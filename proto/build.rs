@@ -36,6 +36,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     generator
         .field_attribute("data_type", r#"#[serde(serialize_with = "crate::data_type_name")]"#)
         .field_attribute("dynamic_batching", r#"#[serde(skip_serializing_if = "Option::is_none")]"#)
+        .field_attribute(
+            "ModelInput.optional",
+            r#"#[serde(skip_serializing_if = "std::ops::Not::not")]"#,
+        )
         .field_attribute("properties", "#[serde(skip)]")
         .compile_fds(descriptors)?;
     Ok(())

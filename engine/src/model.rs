@@ -13,7 +13,7 @@ use crate::options::Device;
 use crate::plan;
 use crate::routine::Routine;
 use crate::run::{Run, RunOptions, Stopwatch};
-use crate::signature::{self, TensorSpec};
+use crate::signature::TensorSpec;
 use crate::tensor::Tensor;
 
 /// A model that is ready to run, from any number of threads at once. They share one copy of its
@@ -86,8 +86,7 @@ impl Model {
     ) -> Result<Run> {
         options.check()?;
         let watch = Stopwatch::start();
-        let inputs = signature::arrange(&self.inputs, inputs)
-            .map_err(|fault| Error::InvalidInput(fault.0))?;
+        let inputs = TensorSpec::arrange(&self.inputs, inputs)?;
         let first = self.executable_for(&inputs)?;
         let mut job = Job::start(&self.cpu, &self.pieces, first, options, watch)?;
         match self.routine.run(inputs.clone(), &mut job) {

@@ -3,9 +3,12 @@
 use std::fmt;
 
 use crate::dtype::DType;
-use crate::error::{Fault, bail, ensure};
+use crate::error::{Error, Fault, Result, bail, ensure};
+use crate::graph::sequence::check_offsets;
 use crate::graph::{Dims, Fact, Graph, Port};
 use crate::tensor::Tensor;
+
+const LOD: &str = ".lod";
 
 /// An input or output of a model. It prints as its type, such as `float32 [?, 3, ?, ?]`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,11 +20,26 @@ pub struct TensorSpec {
     pub dtype: DType,
     /// Its dimensions; `None` is one that can change from run to run.
     pub shape: Vec<Option<usize>>,
+    /// For LoD offsets, the position among the inputs, or the outputs, of the tensor whose rows
+    /// they divide into sequences. Such an input is optional: without it, there is one sequence.
+    pub offsets_of: Option<usize>,
 }
 
 impl TensorSpec {
+    /// The `given` tensors in the order of `inputs`, if there is exactly one that suits each.
+    /// Offsets are checked against their tensor, or made if they are left out. Every run does this
+    /// itself; call it to refuse a request sooner, or under other names.
+    pub fn arrange<N: AsRef<str>>(inputs: &[Self], given: &[(N, Tensor)]) -> Result<Vec<Tensor>> {
+        arrange(inputs, given).map_err(|fault| Error::InvalidInput(fault.0))
+    }
+
     pub(crate) fn new(name: &str, fact: &Fact) -> Self {
-        Self { name: name.to_owned(), dtype: fact.dtype, shape: fact.dims.clone() }
+        Self {
+            name: name.to_owned(),
+            dtype: fact.dtype,
+            shape: fact.dims.clone(),
+            offsets_of: None,
+        }
     }
 
     /// The inputs and the outputs.
@@ -30,7 +48,17 @@ impl TensorSpec {
     }
 
     fn of_ports(graph: &Graph, ports: &[Port]) -> Vec<Self> {
-        ports.iter().map(|port| Self::new(&port.name, graph.fact(port.value))).collect()
+        let spec = |port: &Port| {
+            let fact = graph.fact(port.value);
+            let holds_offsets =
+                port.name.ends_with(LOD) && (fact.dtype, fact.rank()) == (DType::I64, 1);
+            let owns = |other: &Port| {
+                port.name == offsets_name(&other.name) && graph.fact(other.value).rank() > 0
+            };
+            let offsets_of = holds_offsets.then(|| ports.iter().position(owns)).flatten();
+            Self { offsets_of, ..Self::new(&port.name, fact) }
+        };
+        ports.iter().map(spec).collect()
     }
 
     fn accepts(&self, tensor: &Tensor) -> bool {
@@ -46,8 +74,12 @@ impl fmt::Display for TensorSpec {
     }
 }
 
-/// The `given` tensors in the order of `specs`, if there is exactly one that suits each.
-pub(crate) fn arrange<N: AsRef<str>>(
+/// The name of the port that holds the offsets of the port `owner`.
+pub(crate) fn offsets_name(owner: &str) -> String {
+    format!("{owner}{LOD}")
+}
+
+fn arrange<N: AsRef<str>>(
     specs: &[TensorSpec],
     given: &[(N, Tensor)],
 ) -> Result<Vec<Tensor>, Fault> {
@@ -61,6 +93,13 @@ pub(crate) fn arrange<N: AsRef<str>>(
         let (spec, dtype, shape) = (&specs[index], tensor.dtype(), tensor.shape());
         ensure!(spec.accepts(tensor), "input {name:?} must be {spec}, but is {dtype} {shape:?}");
         ensure!(found[index].replace(tensor.clone()).is_none(), "input {name:?} is given twice");
+    }
+    for (index, spec) in specs.iter().enumerate() {
+        let owner = spec.offsets_of.and_then(|owner| found.get(owner)?.as_ref());
+        let Some(&rows) = owner.and_then(|owner| owner.shape().first()) else { continue };
+        let offsets = found[index].get_or_insert_with(|| Tensor::vector(vec![0, rows as i64]));
+        check_offsets(offsets.as_slice().unwrap_or_default(), rows)
+            .map_err(|fault| fault.at(&format!("input {:?}", spec.name)))?;
     }
     let missing =
         |spec: &TensorSpec| Fault(format!("input {:?} is missing; it must be {spec}", spec.name));

@@ -4,6 +4,7 @@
 mod commands;
 mod element;
 mod host;
+mod offsets;
 mod protocol;
 mod samples;
 mod service;

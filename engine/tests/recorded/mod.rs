@@ -16,7 +16,13 @@ pub fn differences(model: &Model, fixture: &str, tolerance: f64) -> Vec<String> 
     let listed = &header.metadata().as_ref().unwrap()["outputs"];
     let (names, labels): (Vec<String>, Vec<String>) =
         serde_json::from_str::<Vec<(_, _)>>(listed).unwrap().into_iter().unzip();
-    assert_eq!(model.outputs().iter().map(|spec| &*spec.name).collect::<Vec<_>>(), names);
+    let own: Vec<_> = model.outputs().iter().map(|spec| spec.name.clone()).collect();
+    if own != names {
+        let lacking = labels.iter().zip(&names).filter(|(_, name)| !own.contains(name));
+        let extra = own.iter().filter(|name| !names.contains(name));
+        let (lacking, extra) = (Vec::from_iter(lacking), Vec::from_iter(extra));
+        return vec![format!("the outputs lack {lacking:?}, add {extra:?} or are out of order")];
+    }
 
     let mut faults = Vec::new();
     for case in 0..2 {

@@ -62,7 +62,9 @@ fn describe(model: &Inspection) -> Report {
     for (heading, tensors) in [("Inputs", &model.inputs), ("Outputs", &model.outputs)] {
         report.line(format_args!("\n{heading}"));
         for spec in tensors {
-            report.line(format_args!("  {}\t{spec}", spec.name));
+            let optional = heading == "Inputs" && spec.offsets_of.is_some();
+            let note = if optional { ", optional" } else { "" };
+            report.line(format_args!("  {}\t{spec}{note}", spec.name));
         }
     }
 

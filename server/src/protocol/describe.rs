@@ -57,12 +57,16 @@ pub fn config(models: &Repository, name: &str, version: &str) -> Result<ModelCon
         let dims = declared_shape(spec).skip(batching.is_some().into()).collect();
         (spec.name.clone(), data_type.unwrap_or_default().into(), dims)
     };
-    let (inputs, outputs) = (served.inputs.iter().map(parts), served.outputs.iter().map(parts));
+    let input = |spec: &TensorSpec| {
+        let (name, data_type, dims) = parts(spec);
+        ModelInput { name, data_type, dims, optional: spec.offsets_of.is_some() }
+    };
+    let outputs = served.outputs.iter().map(parts);
     Ok(ModelConfig {
         name: served.name.clone(),
         platform: PLATFORM.into(),
         max_batch_size: batching.map_or(0, |batching| batching.max_rows as i32),
-        input: inputs.map(|(name, data_type, dims)| ModelInput { name, data_type, dims }).collect(),
+        input: served.inputs.iter().map(input).collect(),
         output: outputs
             .map(|(name, data_type, dims)| ModelOutput { name, data_type, dims })
             .collect(),

@@ -8,6 +8,7 @@ use sampan_engine::{DType, Element, Tensor, TensorSpec, f16};
 
 use super::{Arrays, names};
 use crate::element::{Number, element_count, with_element};
+use crate::offsets::spread_offsets;
 
 /// The value of `--shape`: `NAME=1x3x224x224`.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,6 +40,9 @@ pub fn generate(specs: &[TensorSpec], shapes: &[NamedShape]) -> Result<Arrays> {
     let (mut arrays, mut flags_needed) = (Arrays::new(), Vec::new());
     for spec in specs {
         let given = shapes.iter().find(|given| given.name == spec.name);
+        if given.is_none() && spec.offsets_of.is_some() {
+            continue;
+        }
         let sizes = sizes_for_one_sample(&spec.shape);
         match given.map(|given| given.shape.clone()).or_else(|| sizes.iter().copied().collect()) {
             Some(shape) => arrays.push((spec.name.clone(), fill(spec.dtype, shape, &mut random)?)),
@@ -50,6 +54,7 @@ pub fn generate(specs: &[TensorSpec], shapes: &[NamedShape]) -> Result<Arrays> {
         "the model leaves sizes open: give --inputs, or {} with a size for each ?",
         flags_needed.join(" ")
     );
+    spread_offsets(specs, &mut arrays)?;
     Ok(arrays)
 }
 

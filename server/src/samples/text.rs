@@ -10,8 +10,11 @@ use sampan_engine::{DType, Tensor, TensorSpec};
 use super::{Sample, names};
 use crate::element::{Number, with_element};
 
-/// Reads a pair of files for each input of the model, in the order of `specs`.
+/// Reads a pair of files for each input of the model, in the order of `specs`. LoD offsets may
+/// all be left out.
 pub fn read(specs: &[TensorSpec], data: &[PathBuf], shapes: &[PathBuf]) -> Result<Vec<Sample>> {
+    let required = Vec::from_iter(specs.iter().filter(|spec| spec.offsets_of.is_none()).cloned());
+    let specs = if data.len() == required.len() { &required } else { specs };
     ensure!(
         !specs.is_empty() && data.len() == specs.len() && shapes.len() == specs.len(),
         "give --data and --shapes once for each of the model's inputs, in the order {:?}",

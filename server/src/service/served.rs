@@ -43,25 +43,7 @@ impl ServedModel {
     /// The tensors in the model's order, if there is exactly one that suits each input. The engine
     /// would check this too, but only after the queue, and under the exported names.
     pub(super) fn arrange(&self, given: Inputs) -> Result<Vec<Tensor>> {
-        let mut found = vec![None; self.inputs.len()];
-        for (name, tensor) in given {
-            let place = place_of(&name, &self.inputs, "input")?;
-            let (spec, dtype, shape) = (&self.inputs[place], tensor.dtype(), tensor.shape());
-            let mut sizes = spec.shape.iter().zip(shape);
-            if (spec.dtype, spec.shape.len()) != (dtype, shape.len())
-                || sizes.any(|(declared, &size)| declared.is_some_and(|fixed| fixed != size))
-            {
-                refuse!("input {name:?} must be {spec}, but is {dtype} {shape:?}");
-            }
-            if found[place].replace(tensor).is_some() {
-                refuse!("input {name:?} is given twice");
-            }
-        }
-        let present = |(tensor, spec): (_, &TensorSpec)| match tensor {
-            Some(tensor) => Ok(tensor),
-            None => refuse!("input {:?} is missing; it must be {spec}", spec.name),
-        };
-        found.into_iter().zip(&self.inputs).map(present).collect()
+        Ok(TensorSpec::arrange(&self.inputs, &given)?)
     }
 
     pub(super) fn select(&self, wanted: &[Wanted]) -> Result<Vec<Selected>> {

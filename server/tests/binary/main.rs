@@ -9,6 +9,7 @@ mod limits;
 mod metrics;
 mod repository;
 mod scheduling;
+mod sequences;
 mod settings;
 mod support;
 mod swapping;

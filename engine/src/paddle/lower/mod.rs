@@ -240,7 +240,7 @@ impl<'p> Lowering<'p> {
             reference::fold(op, inputs, outputs, Fact::SMALL)
         })?;
         let values: Vec<_> = results.iter().map(|&(_, value)| value).collect();
-        self.lod.pass_on(&mut self.graph, operation, &operands, &values)?;
+        self.lod.pass_on(&mut self.graph, self.program, operation, &operands, &values)?;
         Ok(results)
     }
 

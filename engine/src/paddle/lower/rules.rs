@@ -155,16 +155,18 @@ fn index_by(names: fn(&Rule) -> Vec<&'static str>) -> HashMap<&'static str, &'st
 }
 
 impl Match {
-    /// The op's operands by name, whichever format it came in.
+    /// The op's operands by name, whichever format it came in. One that the signature calls `_`
+    /// only serves training, and need not be set.
     pub fn operands<'p>(
         &self,
         operation: &'p Operation,
     ) -> impl Iterator<Item = (&'p str, &'p [VariableId])> + use<'p> {
         let mut positional = self.rule.signature_words().skip(1);
-        operation.inputs.iter().map(move |slot| match &*slot.name {
+        let named = operation.inputs.iter().map(move |slot| match &*slot.name {
             "" => (positional.next().unwrap_or("an extra operand"), &slot.variables[..]),
             name => (name, &slot.variables[..]),
-        })
+        });
+        named.filter(|&(name, _)| name != "_")
     }
 
     /// The variable that an in-place op writes its result to.

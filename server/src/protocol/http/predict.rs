@@ -43,7 +43,9 @@ impl Call for PredictCall {
     ) -> Result<(Request, Option<Coding>)> {
         self.0.decompress(charge)?;
         let PredictRequest { instances } = body::parse(&self.0.bytes, self.0.max_json_depth)?;
-        let inputs = match (outline(instances), specs) {
+        // The protocol has no place for LoD offsets, so the instances are one sequence.
+        let specs = &Vec::from_iter(specs.iter().filter(|spec| spec.offsets_of.is_none()).cloned());
+        let inputs = match (outline(instances), &specs[..]) {
             (Some((_, Some(first))), _) if first.get().starts_with('{') => {
                 by_name(instances, specs, charge)?
             }

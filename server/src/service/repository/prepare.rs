@@ -11,6 +11,7 @@ use tracing::{info, warn};
 use super::config::{BatchingConfig, ModelConfig};
 use crate::element::element_count;
 use crate::host::TrimHeap;
+use crate::offsets::spread_offsets;
 use crate::service::metrics::ModelMetrics;
 use crate::service::scheduler::{Batching, Lane};
 use crate::service::served::place_of;
@@ -71,8 +72,14 @@ fn rename(model: &Model, names: &BTreeMap<String, String>) -> Result<[Vec<Tensor
     let mut sides = [model.inputs().to_vec(), model.outputs().to_vec()];
     for specs in &mut sides {
         let before = distinct(specs);
-        for spec in specs.iter_mut() {
-            spec.name = names.get(&spec.name).unwrap_or(&spec.name).clone();
+        for place in 0..specs.len() {
+            let TensorSpec { name, offsets_of, .. } = &specs[place];
+            // Offsets come after their tensor, and follow its name unless they get their own.
+            specs[place].name = match (names.get(name), *offsets_of) {
+                (Some(own), _) => own.clone(),
+                (None, Some(owner)) => format!("{}.lod", specs[owner].name),
+                (None, None) => continue,
+            };
         }
         ensure!(distinct(specs) == before, "two inputs, or two outputs, would have the same name");
     }
@@ -81,10 +88,12 @@ fn rename(model: &Model, names: &BTreeMap<String, String>) -> Result<[Vec<Tensor
 
 fn batching(name: &str, model: &Model, wanted: &BatchingConfig) -> Result<Option<Batching>> {
     let has_rows = |spec: &TensorSpec| spec.shape.first() == Some(&None);
+    for TensorSpec { name, offsets_of, .. } in model.inputs().iter().chain(model.outputs()) {
+        ensure!(offsets_of.is_none(), "{name:?} holds LoD offsets, which are not rows");
+    }
     ensure!(!model.sizes_depend_on_data(), "sizes in this model depend on its inputs' values");
     for input in model.inputs() {
         let name = &input.name;
-        ensure!(!name.ends_with(".lod"), "input {name:?} holds LoD offsets, which are not rows");
         ensure!(has_rows(input), "input {name:?} is {input}, whose first size is not free");
     }
     if let Some(output) = model.outputs().iter().find(|output| !has_rows(output)) {
@@ -125,6 +134,7 @@ fn warm_up(served: &ServedModel, config: &ModelConfig) -> Result<()> {
             let spec = &served.inputs[place_of(name, &served.inputs, "input")?];
             inputs.push((name.clone(), zeros(spec, shape)?));
         }
+        spread_offsets(&served.inputs, &mut inputs)?;
         served.compute(served.arrange(inputs)?, &RunOptions::default())
     };
     if let Some(listed) = &config.warmup {
@@ -135,7 +145,8 @@ fn warm_up(served: &ServedModel, config: &ModelConfig) -> Result<()> {
             spec.shape.iter().enumerate().map(|(axis, size)| size.or((axis == 0).then_some(1)));
         Some((spec.name.clone(), sizes.collect::<Option<_>>()?))
     };
-    match served.inputs.iter().map(one_row).collect::<Option<_>>().map(|shapes| run(&shapes)) {
+    let required = served.inputs.iter().filter(|spec| spec.offsets_of.is_none());
+    match required.map(one_row).collect::<Option<_>>().map(|shapes| run(&shapes)) {
         // These inputs were a guess, so the model may well refuse them.
         Some(Err(error)) if error.kind == ErrorKind::Internal => Err(error.into()),
         _ => Ok(()),

@@ -1,23 +1,30 @@
-//! LoD: the offsets at which a tensor's rows divide into sequences.
+//! LoD: the offsets at which a tensor's rows divide into sequences. Paddle keeps them beside the
+//! tensor. Here they are a value of their own, and a port named `NAME.lod`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::dtype::DType;
-use crate::graph::{Fact, Graph, ValueId};
-use crate::paddle::lower::Lowered;
-use crate::paddle::program::{Operation, Port, Program};
+use crate::error::{Fault, ensure};
+use crate::graph::{Fact, Graph, Node, Op, ValueId};
+use crate::paddle::lower::{Lowered, Refusal};
+use crate::paddle::program::{Format, Operation, Port, Program};
+use crate::signature::offsets_name;
 
-/// For each value that has offsets, the `int64` vector that holds them.
 #[derive(Default)]
-pub struct Lod(HashMap<ValueId, ValueId>);
+pub struct Lod {
+    /// For each value that has offsets, the `int64` vector that holds them.
+    offsets: HashMap<ValueId, ValueId>,
+    /// The offsets of inputs whose sequences nest, and what to refuse if an op reads them.
+    nested: Vec<(ValueId, String)>,
+}
 
 impl Lod {
     pub fn get(&self, value: ValueId) -> Option<ValueId> {
-        self.0.get(&value).copied()
+        self.offsets.get(&value).copied()
     }
 
     pub fn set(&mut self, value: ValueId, offsets: ValueId) {
-        self.0.insert(value, offsets);
+        self.offsets.insert(value, offsets);
     }
 
     /// Follows the declaration of each of the program's inputs.
@@ -28,38 +35,153 @@ impl Lod {
         port: &Port,
         value: ValueId,
     ) -> Lowered<()> {
-        if program[port.variable].lod_level > 0 {
-            self.set(
-                value,
-                graph.input(format!("{}.lod", port.name), Fact::new(DType::I64, [None])),
-            );
+        let levels = program[port.variable].lod_level;
+        if levels == 0 || graph.fact(value).rank() == 0 {
+            return Ok(());
+        }
+        let offsets = self.add_input(graph, program, &port.name, value)?;
+        if levels > 1 {
+            self.nested.push((offsets, format!("input {} with {levels} levels of LoD", port.name)));
         }
         Ok(())
     }
 
-    /// Follows the lowering of each op. `operands` go by the names that its lowering knows.
+    /// Follows the lowering of each op. A result has an operand's offsets if it has that operand's
+    /// rows, unless the program declares it without. PIR declares no LoD either way.
     pub(in crate::paddle::lower) fn pass_on(
         &mut self,
         graph: &mut Graph,
-        _operation: &Operation,
+        program: &Program,
+        operation: &Operation,
         operands: &[(&str, Vec<ValueId>)],
         results: &[ValueId],
     ) -> Lowered<()> {
-        let mut all = operands.iter().flat_map(|(_, values)| values);
-        let Some(offsets) = all.find_map(|&value| self.get(value)) else { return Ok(()) };
-        for &result in results.iter().filter(|&&result| graph.fact(result).rank() > 0) {
-            self.0.entry(result).or_insert(offsets);
+        let mut outputs = operation.outputs.iter().flat_map(|slot| &slot.variables);
+        let declared = matches!(program.format, Format::Pir { .. })
+            || outputs.any(|&output| program[output].lod_level > 0);
+        let operands = operands.iter().flat_map(|(_, values)| values.iter().copied());
+        let sources: HashSet<_> = operands.filter(|&value| self.get(value).is_some()).collect();
+        let Some(&oldest) = sources.iter().min().filter(|_| declared) else { return Ok(()) };
+
+        for &result in results {
+            let source = same_rows(graph, result, Some(oldest)).find(|x| sources.contains(x));
+            let offsets = match source {
+                Some(source) => self.get(source),
+                None => self.stacked(graph, result)?,
+            };
+            if let Some(offsets) = offsets {
+                self.offsets.entry(result).or_insert(offsets);
+            }
         }
         Ok(())
     }
 
     /// Follows the declaration of the program's outputs.
     pub(in crate::paddle::lower) fn declare_outputs(&self, graph: &mut Graph) -> Lowered<()> {
+        let is_read = |value| graph.nodes().iter().any(|node| node.inputs.contains(value));
+        let refused = self.nested.iter().filter(|(offsets, _)| is_read(offsets));
+        let refused: Vec<_> = refused.map(|(_, feature)| feature.clone()).collect();
+        if !refused.is_empty() {
+            return Err(Refusal::Unsupported(refused));
+        }
         for port in graph.outputs().to_vec() {
             if let Some(offsets) = self.get(port.value) {
-                graph.output(format!("{}.lod", port.name), offsets);
+                graph.output(offsets_name(&port.name), offsets);
             }
         }
         Ok(())
     }
+
+    /// The offsets of a value that must have some. Paddle lets a caller give them to any input,
+    /// so the one that its rows come from takes them, whatever it declares.
+    pub(super) fn demand(
+        &mut self,
+        graph: &mut Graph,
+        program: &Program,
+        value: ValueId,
+    ) -> Result<ValueId, Fault> {
+        if let Some(offsets) = same_rows(graph, value, None).find_map(|x| self.get(x)) {
+            return Ok(offsets);
+        }
+        let is_fed = |name: &str| program.inputs.iter().any(|port| port.name == name);
+        let input = same_rows(graph, value, None)
+            .find_map(|x| graph.inputs().iter().find(|port| port.value == x && is_fed(&port.name)));
+        let input = input.cloned().ok_or_else(|| Fault("its operand has no LoD".into()))?;
+        self.add_input(graph, program, &input.name, input.value)
+    }
+
+    fn add_input(
+        &mut self,
+        graph: &mut Graph,
+        program: &Program,
+        owner: &str,
+        value: ValueId,
+    ) -> Result<ValueId, Fault> {
+        let name = offsets_name(owner);
+        ensure!(program.inputs.iter().all(|port| port.name != name), "two inputs are named {name}");
+        let offsets = graph.input(name, Fact::new(DType::I64, [None]));
+        self.set(value, offsets);
+        Ok(offsets)
+    }
+
+    /// If `value` holds the rows of parts that all have offsets, those of all their sequences.
+    fn stacked(&self, graph: &mut Graph, value: ValueId) -> Result<Option<ValueId>, Fault> {
+        let node = graph.producer(value).map(|position| &graph.nodes()[position]);
+        let Some(Node { op: Op::Concat { axis: 0 }, inputs, .. }) = node else { return Ok(None) };
+        let parts: Option<Vec<_>> = inputs.iter().map(|&part| self.get(part)).collect();
+        let Some(mut parts) = parts else { return Ok(None) };
+        for at in 1..parts.len() {
+            let rows_before = graph.slice(parts[at - 1], 0, -1..i64::MAX)?;
+            parts[at - 1] = graph.slice(parts[at - 1], 0, 0..-1)?;
+            parts[at] = graph.map([parts[at], rows_before], |[own, before]| own + before)?;
+        }
+        graph.concat(&parts, 0).map(Some)
+    }
+}
+
+/// `value`, and then the values from `oldest` on whose rows became its rows, one for one.
+fn same_rows(
+    graph: &Graph,
+    value: ValueId,
+    oldest: Option<ValueId>,
+) -> impl Iterator<Item = ValueId> {
+    let mut pending = Vec::from_iter((graph.fact(value).rank() > 0).then_some(value));
+    let mut seen = HashSet::new();
+    std::iter::from_fn(move || {
+        let value = pending.pop()?;
+        if let Some(position) = graph.producer(value) {
+            let sources = row_operands(graph, &graph.nodes()[position]).into_iter().rev();
+            pending.extend(sources.filter(|&source| Some(source) >= oldest && seen.insert(source)));
+        }
+        Some(value)
+    })
+}
+
+/// The operands of which row `i` goes into row `i` of the result, and into no other.
+fn row_operands(graph: &Graph, node: &Node) -> Vec<ValueId> {
+    let (x, result) = (graph.fact(node.inputs[0]), graph.fact(node.outputs[0]));
+    let row_size = |fact: &Fact| fact.dims.iter().skip(1).copied().product::<Option<usize>>();
+    let keeps_first = match &node.op {
+        Op::Elementwise(_) | Op::Concat { axis: 1.. } => {
+            let spans_rows = |fact: &Fact| fact.dims[0] != Some(1) || result.dims[0] == Some(1);
+            let fits = |fact: &Fact| fact.rank() == result.rank() && spans_rows(fact);
+            return node.inputs.iter().copied().filter(|&input| fits(graph.fact(input))).collect();
+        }
+        Op::Gather { axis: 0 } if graph.fact(node.inputs[1]).rank() > 0 => {
+            return vec![node.inputs[1]];
+        }
+        Op::Conv(_) | Op::ConvTranspose(_) | Op::Pool(_) | Op::AdaptivePool { .. } => true,
+        Op::Resize(_) | Op::Softmax { .. } | Op::LayerNorm { .. } => true,
+        Op::MatMul(_) | Op::Expand => x.rank() == result.rank(),
+        Op::ArgMax { axis } | Op::CumSum { axis, .. } | Op::Sort { axis, .. } => *axis > 0,
+        Op::Gather { axis } | Op::GatherAlong { axis } | Op::Scatter { axis, .. } => *axis > 0,
+        Op::Reduce { axes, .. } | Op::Slice { axes, .. } => !axes.contains(&0),
+        Op::Transpose { order } => order[0] == 0,
+        Op::Regroup { groups } => groups[0] == (0..1),
+        Op::Reshape => {
+            x.rank() > 0 && row_size(x).zip(row_size(result)).is_none_or(|(a, b)| a == b)
+        }
+        _ => false,
+    };
+    Vec::from_iter(keeps_first.then_some(node.inputs[0]))
 }

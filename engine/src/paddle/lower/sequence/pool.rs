@@ -1,0 +1,66 @@
+//! Ops that reduce over each sequence.
+
+use super::batch::{Packed, by_row, number, rows_like, take_or};
+use crate::error::{Fault, ensure};
+use crate::graph::Binary::{self, Equal};
+use crate::graph::{Graph, Op, Unary, ValueId};
+use crate::paddle::lower::{Call, Lowered, Rule, rule};
+
+pub(super) const RULES: &[Rule] = &[
+    rule("sequence_pool", "sequence_pool(X)", pool),
+    rule("sequence_softmax", "sequence_softmax(X)", softmax),
+];
+
+/// An empty sequence gives a row of `pad_value`.
+fn pool(op: &mut Call) -> Lowered {
+    let (x, padding) = (op.tensor("X")?, op.real("pad_value", 0.0)?);
+    let (kind, dtype, batch) =
+        (op.text("pooltype", "AVERAGE")?, op.dtype_of(x), Packed::of(op, x)?);
+    let combine = match kind {
+        "SUM" | "AVERAGE" | "SQRT" => Binary::Add,
+        "MAX" => Binary::Max,
+        "FIRST" | "LAST" => {
+            let rows = op.graph.map([batch.starts, batch.lengths], |[start, length]| {
+                let row = if kind == "FIRST" { start + 1.0 } else { start + length };
+                row * length.at_most(1.0)
+            })?;
+            let padding = number(op.graph, padding);
+            return Ok(take_or(op.graph, x, rows, padding)?);
+        }
+        _ => return Err(op.refuse("pooltype")),
+    };
+    let (pooled, lengths) =
+        (reduce(op.graph, batch, x, combine)?, op.graph.cast(batch.lengths, dtype)?);
+    let lengths = by_row(op.graph, lengths, x)?;
+    Ok(op.graph.map([pooled, lengths], |[pooled, length]| {
+        let pooled = match kind {
+            "AVERAGE" => pooled / length,
+            "SQRT" => pooled / length.unary(Unary::Sqrt),
+            _ => pooled,
+        };
+        length.binary(Equal, length.constant(0.0)).select(pooled.constant(padding), pooled)
+    })?)
+}
+
+fn softmax(op: &mut Call) -> Lowered {
+    op.ignore("data_format");
+    let x = op.tensor("X")?;
+    let (batch, graph) = (Packed::of(op, x)?, &mut *op.graph);
+    let narrow = graph.fact(x).dims[1..].iter().flatten().all(|&size| size == 1);
+    ensure!(narrow, "each row must be one number, but the input is {}", graph.fact(x));
+    let largest = reduce(graph, batch, x, Binary::Max)?;
+    let largest = batch.for_rows(graph, largest)?;
+    let powers = graph.map([x, largest], |[x, largest]| (x - largest).unary(Unary::Exp))?;
+    let sums = reduce(graph, batch, powers, Binary::Add)?;
+    let sums = batch.for_rows(graph, sums)?;
+    let y = graph.map([powers, sums], |[power, sum]| power / sum)?;
+    op.lod.set(y, batch.offsets);
+    Ok(y)
+}
+
+fn reduce(graph: &mut Graph, batch: Packed, x: ValueId, combine: Binary) -> Result<ValueId, Fault> {
+    let neutral = number(graph, if combine == Binary::Max { f64::NEG_INFINITY } else { 0.0 });
+    let count = batch.count(graph)?;
+    let start = rows_like(graph, x, count, neutral)?;
+    graph.add(Op::Scatter { axis: 0, combine: Some(combine) }, &[start, batch.owners, x])
+}
