@@ -125,7 +125,8 @@ fn run_numbers(graph: &mut Graph, counts: ValueId) -> Result<ValueId, Fault> {
     let rises = graph.expand(zero, &[room])?;
     let rises = super::scatter::write_rows(graph, [rises, ends, one], Some(Add))?;
     let numbers = graph.add(running_sum, &[rises])?;
-    graph.slice(numbers, 0, 0..-1)
+    let start = graph.integers([0]);
+    graph.add(Op::Slice { axes: vec![0], steps: vec![1] }, &[numbers, start, total])
 }
 
 #[derive(PartialEq)]

@@ -101,9 +101,9 @@ fn unfold(op: &mut Call) -> Lowered {
     window.check()?;
     let graph = &mut *op.graph;
     let zero = filler(graph, graph.fact(x).dtype, 0.0)?;
-    for axis in 0..2 {
-        let widths = pads[axis].map(|pad| graph.integer(pad as i64));
-        x = pad_axis(graph, x, axis + 2, widths, Fill::Constant(zero))?;
+    for (axis, pair) in (2..).zip(pads) {
+        let widths = pair.map(|pad| graph.integer(pad as i64));
+        x = pad_axis(graph, x, axis, widths, Fill::Constant(zero))?;
     }
     for axis in [1, 0] {
         let size = graph.size(x, axis + 2)?;
