@@ -28,6 +28,7 @@ pub(super) fn prepare(isa: Isa, op: &Op, floats: bool) -> Option<Kernel> {
                 (DType::Bool, Op::Reduce { kind: Reduction::Sum | Reduction::Max, axes }) => {
                     plain::<u8>(&Op::Reduce { kind: Reduction::Max, axes: axes.clone() }, step)
                 }
+                (DType::Bool, Op::Reduce { kind: Reduction::Min, .. }) => plain::<u8>(&op, step),
                 (DType::I32, _) => plain::<i32>(&op, step),
                 (DType::I64, _) => plain::<i64>(&op, step),
                 (DType::F32, _) => plain::<f32>(&op, step),

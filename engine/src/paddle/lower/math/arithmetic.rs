@@ -21,7 +21,7 @@ pub(super) const RULES: &[Rule] = &[
     rule("elementwise_mod", "remainder(X, Y)", |op| binary(op, remainder)),
     rule("elementwise_max", "maximum(X, Y)", |op| binary(op, |x, y| x.binary(Max, y))),
     rule("elementwise_min", "minimum(X, Y)", |op| binary(op, |x, y| x.binary(Min, y))),
-    rule("elementwise_pow", "elementwise_pow(X, Y)", |op| binary(op, |x, y| x.binary(Pow, y))),
+    rule("elementwise_pow", "elementwise_pow(X, Y)", power_of_tensors),
     rule("elementwise_fmax", "fmax(X, Y)", |op| {
         binary(op, |x, y| is_nan(y).select(x, x.binary(Max, y)))
     }),
@@ -44,6 +44,11 @@ pub(super) const RULES: &[Rule] = &[
         map(op, |x| x + step)
     }),
     rule("assign", "assign(X)", |op| op.tensor("X")),
+    // It occurs only in place, and overwrites its second operand.
+    rule("", "assign_out(Source, X)", |op| {
+        op.ignore("X");
+        op.tensor("Source")
+    }),
     rule("share_data", "share_data(X)", |op| op.tensor("X")),
     rule("memcpy", "memcpy(X)", |op| {
         op.ignore("dst_place_type");
@@ -156,6 +161,17 @@ fn pow(op: &mut Call) -> Lowered {
         Scalar::Known(exponent) => Ok(op.graph.map([x], |[x]| power(x, exponent))?),
         exponent => op.map_with(x, exponent, |x, exponent| x.binary(Pow, exponent)),
     }
+}
+
+/// Python's `x ** 2` comes as this op too, with a tensor of one element for the exponent.
+fn power_of_tensors(op: &mut Call) -> Lowered {
+    let operands = aligned_operands(op)?;
+    let known = op.graph.fact(operands[1]).constant().filter(|exponents| exponents.len() == 1);
+    let known = known.map(|exponent| exponent.view().real(0));
+    Ok(op.graph.map(operands, |[x, y]| match known {
+        Some(exponent) => power(x, exponent),
+        None => x.binary(Pow, y),
+    })?)
 }
 
 /// The common exponents need no call of the C library.

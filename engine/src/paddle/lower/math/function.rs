@@ -3,6 +3,7 @@
 use std::f64::consts::{LOG2_E, LOG10_E};
 
 use super::logic::differ;
+use super::reduce::of_all;
 use crate::dtype::DType;
 use crate::graph::Binary::Or;
 use crate::graph::Unary::{self, Abs, Atan, Cos, Exp, Expm1, Floor, Log, Log1p, Sin, Sqrt};
@@ -51,11 +52,10 @@ pub(super) const RULES: &[Rule] = &[
     rule("", "rint(X)", |op| round(op, Unary::RoundEven)),
     rule("isnan_v2", "isnan(X)", |op| map(op, is_nan)),
     rule("isinf_v2", "isinf(X)", |op| map(op, is_infinite)),
-    rule("isfinite_v2", "isfinite(X)", |op| {
-        map(op, |x| is_nan(x).binary(Or, is_infinite(x)).unary(Unary::Not))
-    }),
-    rule("isnan", "", |op| anywhere(op, is_nan)),
-    rule("isinf", "", |op| anywhere(op, is_infinite)),
+    rule("isfinite_v2", "isfinite(X)", |op| map(op, is_finite)),
+    rule("isnan", "", |op| of_whole_tensor(op, Reduction::Max, is_nan)),
+    rule("isinf", "", |op| of_whole_tensor(op, Reduction::Max, is_infinite)),
+    rule("isfinite", "", |op| of_whole_tensor(op, Reduction::Min, is_finite)),
 ];
 
 pub(super) fn map(op: &mut Call, body: impl FnOnce(Symbol) -> Symbol) -> Lowered {
@@ -128,7 +128,11 @@ fn is_infinite(x: Symbol) -> Symbol {
     real.unary(Abs).equals(f64::INFINITY)
 }
 
-fn anywhere(op: &mut Call, test: fn(Symbol) -> Symbol) -> Lowered {
-    let found = map(op, test)?;
-    Ok(super::reduce::of_all(op.graph, Reduction::Max, found)?)
+fn is_finite(x: Symbol) -> Symbol {
+    is_nan(x).binary(Or, is_infinite(x)).unary(Unary::Not)
+}
+
+fn of_whole_tensor(op: &mut Call, kind: Reduction, test: fn(Symbol) -> Symbol) -> Lowered {
+    let verdicts = map(op, test)?;
+    Ok(of_all(op.graph, kind, verdicts)?)
 }

@@ -1,6 +1,7 @@
 //! Matrix products.
 
 use super::einsum::einsum;
+use super::inverse::inverse;
 use super::reduce::along;
 use crate::error::{Fault, ensure};
 use crate::graph::{Graph, MatMul, Op, Reduction, ValueId};
@@ -16,6 +17,7 @@ pub(super) const RULES: &[Rule] = &[
     rule("einsum", "einsum(Operands)", |op| {
         Ok(einsum(op.graph, op.text("equation", "")?, &op.tensors("Operands")?)?)
     }),
+    rule("inverse", "inverse(Input)", inverse),
     rule("", "linear_v2(X, Weight, Bias)", linear),
     rule("mv", "mv(X, Vec)", matmul),
     rule("fc", "", fully_connected),

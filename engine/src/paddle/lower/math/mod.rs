@@ -6,6 +6,7 @@ mod create;
 mod einsum;
 mod function;
 mod gradient;
+mod inverse;
 mod logic;
 mod matrix;
 mod norm;

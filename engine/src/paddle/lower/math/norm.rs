@@ -6,6 +6,7 @@ use crate::error::{Fault, ensure};
 use crate::graph::Reduction::{Max, Min, Sum};
 use crate::graph::Unary::{Abs, Not, Sqrt};
 use crate::graph::{Graph, ValueId};
+use crate::paddle::lower::tensor::as_matrix;
 use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
@@ -13,6 +14,7 @@ pub(super) const RULES: &[Rule] = &[
     rule("frobenius_norm", "frobenius_norm(X, axis)", frobenius_norm),
     rule("l1_norm", "l1_norm(X)", |op| Ok(norm_of_all(op.graph, op.tensor("X")?, 1.0)?)),
     rule("squared_l2_norm", "squared_l2_norm(X)", squared_l2_norm),
+    rule("cos_sim", "", cosine_similarity),
     rule("dist", "dist(X, Y)", distance),
     rule("norm", "norm(X)", normalize),
     rule("clip_by_norm", "clip_by_norm(X)", clip_by_norm),
@@ -74,6 +76,19 @@ fn squared_l2_norm(op: &mut Call) -> Lowered {
 fn distance(op: &mut Call) -> Lowered {
     let difference = op.graph.map([op.tensor("X")?, op.tensor("Y")?], |[x, y]| x - y)?;
     Ok(norm_of_all(op.graph, difference, op.real("p", 2.0)?)?)
+}
+
+/// Of each row of `X` with the same row of `Y`, or with its only one.
+fn cosine_similarity(op: &mut Call) -> Lowered {
+    let mut rows = |name| -> Lowered<_> {
+        let x = op.tensor(name)?;
+        let x = as_matrix(op.graph, x, 1)?;
+        Ok((x, norm(op.graph, x, 2.0, &[1])?))
+    };
+    let ((x, x_norm), (y, y_norm)) = (rows("X")?, rows("Y")?);
+    let terms = op.graph.map([x, y], |[x, y]| x * y)?;
+    let dot = along(op.graph, Sum, terms, &[1])?;
+    Ok(op.graph.map([dot, x_norm, y_norm], |[dot, x, y]| dot / (x * y))?)
 }
 
 fn normalize(op: &mut Call) -> Lowered {

@@ -13,9 +13,10 @@ pub(super) const RULES: &[Rule] = &[
     rule("affine_channel", "affine_channel(X, Scale, Bias)", |op| {
         scale_and_shift(op, op.tensor("X")?, op.tensor("Scale")?, op.tensor("Bias")?)
     }),
-    rule("batch_norm", "batch_norm(X, Mean, Variance, Scale, Bias)", batch_norm),
-    // What this one updates in place is its statistics, and only in training.
+    rule("batch_norm sync_batch_norm", "batch_norm(X, Mean, Variance, Scale, Bias)", batch_norm),
+    // What these two update in place is their statistics, and only in training.
     rule("", "batch_norm_(X, Mean, Variance, Scale, Bias)", batch_norm),
+    rule("", "sync_batch_norm_(X, Mean, Variance, Scale, Bias)", batch_norm),
     rule("data_norm", "", data_norm),
     rule("group_norm", "group_norm(X, Scale, Bias)", |op| {
         standardize(op, Some(op.size("groups", 1)?))
@@ -24,6 +25,7 @@ pub(super) const RULES: &[Rule] = &[
     rule("layer_norm", "layer_norm(X, Scale, Bias)", layer_norm),
     rule("log_softmax", "log_softmax(X)", log_softmax),
     rule("lrn", "", local_response),
+    rule("", "rms_norm(X, Scale)", rms_norm),
     rule("softmax", "softmax(X)", softmax),
 ];
 
@@ -131,6 +133,18 @@ fn layer_norm(op: &mut Call) -> Lowered {
     let (scale, bias) = (row(op, "Scale", 1.0, x, axis)?, row(op, "Bias", 0.0, x, axis)?);
     let epsilon = op.real("epsilon", 1e-5)? as f32;
     Ok(op.graph.add(Op::LayerNorm { axis, epsilon }, &[x, scale, bias])?)
+}
+
+fn rms_norm(op: &mut Call) -> Lowered {
+    let (x, epsilon) = (op.tensor("X")?, op.real("epsilon", 1e-5)?);
+    let (rank, count) = (op.rank(x), op.integers("normalized_shape")?.len().max(1));
+    ensure!(count <= rank, "cannot normalise {count} axes of {}", op.graph.fact(x));
+    let squares = op.graph.map([x], |[x]| x * x)?;
+    let mean = along(op.graph, Mean, squares, &Vec::from_iter(rank - count..rank))?;
+    let factor = op.graph.map([mean], |[x]| x.constant(1.0) / (x + epsilon).unary(Unary::Sqrt))?;
+    let y = op.graph.map([x, factor], |[x, factor]| x * factor)?;
+    let Some(scale) = op.optional_tensor("Scale")? else { return Ok(y) };
+    Ok(op.graph.map([y, scale], |[y, scale]| y * scale.cast(y.dtype()))?)
 }
 
 /// An optional scale or bias, with an element for each of `x` from `axis` on.

@@ -41,12 +41,14 @@ pub(super) const RULES: &[Rule] = &[
         "fake_quantize_dequantize_moving_average_abs_max(X, InScale, InAccum, InState)",
         |op| by_stored_scale(op, Grid::snap),
     ),
-    rule(
+    // Some exports leave out even `Out`.
+    outputs_rule(
         "moving_average_abs_max_scale",
         "moving_average_abs_max_scale(X, InAccum, InState)",
+        "Out",
         |op| {
             op.ignore(TRAINING);
-            op.tensor("X")
+            Ok(vec![op.tensor("X")?])
         },
     ),
     rule("fake_dequantize_max_abs", "fake_dequantize_max_abs(X, Scale)", dequantize_tensor),

@@ -1,0 +1,54 @@
+//! Small matrices inverted by Gauss-Jordan elimination, with a few nodes for each column. Models
+//! invert constants, such as a thin-plate spline's kernel, so all of it folds at load.
+
+use super::range::positions;
+use super::reduce::along;
+use crate::dtype::DType;
+use crate::error::ensure;
+use crate::graph::Binary::{Equal, Or};
+use crate::graph::{MatMul, Op, Reduction, Unary};
+use crate::paddle::lower::{Call, Lowered};
+
+const MAX_SIZE: usize = 64;
+
+/// A singular matrix gives infinities and NaN.
+pub(super) fn inverse(op: &mut Call) -> Lowered {
+    let x = op.tensor("Input")?;
+    let fact = op.graph.fact(x).clone();
+    let size = match fact.dims[..] {
+        [.., Some(rows), Some(columns)] if rows <= MAX_SIZE => {
+            ensure!(rows == columns && fact.dtype.is_float(), "cannot invert {fact}");
+            rows as i64
+        }
+        _ => return Err(op.unsupported(&format!("of {fact}"))),
+    };
+    let (graph, down, across) = (&mut *op.graph, fact.rank() - 2, fact.rank() - 1);
+    let (rows, columns) = (positions(graph, x, down)?, positions(graph, x, across)?);
+    let identity =
+        graph.map([rows, columns, x], |[i, j, _]| i.binary(Equal, j).cast(DType::F64))?;
+    let wide = graph.cast(x, DType::F64)?;
+    let mut both = graph.concat(&[wide, identity], across)?;
+    let mut used = graph.map([rows], |[row]| row.below(0.0))?;
+
+    for step in 0..size {
+        let column = graph.slice(both, across, step..step + 1)?;
+        let merits = graph
+            .map([column, used], |[x, used]| used.select(x.constant(-1.0), x.unary(Unary::Abs)))?;
+        let pivot = graph.add(Op::ArgMax { axis: down }, &[merits])?;
+        let is_pivot = graph.map([rows, pivot], |[row, pivot]| row.binary(Equal, pivot))?;
+        let alone = graph.map([is_pivot, both, column], |[is_pivot, x, lead]| {
+            is_pivot.select(x / lead, x.constant(0.0))
+        })?;
+        let unit = along(graph, Reduction::Sum, alone, &[down])?;
+        both = graph.map([is_pivot, both, column, unit], |[is_pivot, x, lead, unit]| {
+            is_pivot.select(unit, x - lead * unit)
+        })?;
+        used = graph.map([used, is_pivot], |[used, is_pivot]| used.binary(Or, is_pivot))?;
+    }
+    // No rows were swapped, so the left half is now the permutation that puts them in order.
+    let (left, right) =
+        (graph.slice(both, across, 0..size)?, graph.slice(both, across, size..2 * size)?);
+    let order = graph.transpose(left, &Vec::from_iter((0..down).chain([across, down])))?;
+    let inverse = graph.add(Op::MatMul(MatMul::default()), &[order, right])?;
+    Ok(graph.cast(inverse, fact.dtype)?)
+}
