@@ -170,6 +170,19 @@ fn an_attribute_or_a_type_that_is_not_honoured_is_refused() {
 }
 
 #[test]
+fn nested_sequences_are_refused_if_an_op_needs_their_offsets() {
+    // The end of the type `[-1, 1]`, and its `lod_level`.
+    let nested = |name: &str| {
+        let program = read(&format!("{name}/model.pdmodel"));
+        let program = edited(&program, b"\xff\x01\x10\x01\x10\x01", b"\xff\x01\x10\x01\x10\x02");
+        ENGINE.load_bytes(&program, &read(&format!("{name}/model.pdiparams")), &Default::default())
+    };
+    let refusal = nested("tagger").unwrap_err().to_string();
+    assert!(refusal.ends_with("support: input words with 2 levels of LoD"), "{refusal}");
+    nested("offsets").unwrap();
+}
+
+#[test]
 fn files_truncated_anywhere_are_refused() {
     for (name, program) in AFFINE {
         let program = read(&format!("{name}/{program}"));

@@ -65,6 +65,70 @@ fn an_embedding_id_out_of_range_is_named() {
 }
 
 #[test]
+fn offsets_must_divide_the_rows() {
+    let model = load("tagger");
+    let run = |rows: usize, offsets: &[i64]| {
+        let words = Tensor::new([rows, 1], vec![1_i64; rows]).unwrap();
+        let offsets = Tensor::new([offsets.len()], offsets.to_vec()).unwrap();
+        model.run(&[("words.lod", offsets), ("words", words)])
+    };
+    assert_refused(run(5, &[]), r#"input "words.lod": the offsets must start at 0"#);
+    assert_refused(run(5, &[2, 5]), "must start at 0, but start at 2");
+    assert_refused(run(5, &[0, 3, 2, 5]), "must not descend, but 2 follows 3");
+    assert_refused(run(5, &[0, i64::MAX, i64::MIN, 5]), "must not descend");
+    assert_refused(run(5, &[0, 2, 6]), "must end at 5, the number of rows, but end at 6");
+    assert_refused(run(0, &[0, 1]), "must end at 0");
+    for offsets in [&[0][..], &[0, 0, 0]] {
+        assert_eq!(run(0, offsets).unwrap()[0].shape(), [0, 1]);
+    }
+    let plans = model.cache_stats().plans;
+    [[0, 1, 5], [0, 4, 5]].iter().for_each(|offsets| drop(run(5, offsets).unwrap()));
+    assert_eq!(model.cache_stats().plans, plans + 1);
+}
+
+#[test]
+fn lengths_and_states_must_suit_their_sequences() {
+    let model = load("recurrent");
+    let run = |lengths: &[i32], states: usize| {
+        let lengths = Tensor::new([lengths.len()], lengths.to_vec()).unwrap();
+        let (x, state) = (image(&[2, 3, 4]), image(&[4, states, 3]));
+        model.run(&[("x", x), ("steps", lengths), ("h", state.clone()), ("c", state)])
+    };
+    run(&[0, 3], 2).unwrap();
+    for lengths in [[1, 4], [-1, 3]] {
+        assert_refused(run(&lengths, 2), "a length is negative, or above the number of steps");
+    }
+    for count in [0, 1, 3] {
+        assert_refused(run(&vec![1; count], 2), "each sequence must have one length");
+        assert_refused(run(&[1, 1], count), "each sequence must have one initial state");
+    }
+}
+
+/// Whatever the sizes, an op on sequences answers or refuses, and never panics.
+#[test]
+fn every_small_batch_of_sequences_is_answered_or_refused() {
+    let packed = ["packed-recurrent", "sequence-layout", "sequence-pooling", "sequence-windows"];
+    for fixture in packed.into_iter().chain(["image-windows", "labelling", "offsets", "recurrent"])
+    {
+        let (model, mut rng) = (load(fixture), fastrand::Rng::with_seed(0));
+        for round in 0..60 {
+            let usual = round % 3;
+            let required = model.inputs().iter().filter(|spec| spec.offsets_of.is_none());
+            let inputs = Vec::from_iter(required.map(|spec| {
+                let mut open = || if rng.u8(..8) == 0 { rng.usize(..4) } else { usual };
+                let shape =
+                    Vec::from_iter(spec.shape.iter().map(|size| size.unwrap_or_else(&mut open)));
+                let zeros = vec![0; shape.iter().product::<usize>() * spec.dtype.size()];
+                (&spec.name, Tensor::from_bytes(spec.dtype, shape, &zeros).unwrap())
+            }));
+            if let refusal @ Err(_) = model.run(&inputs) {
+                assert_refused(refusal, "cannot take");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_tensor_must_fill_its_shape() {
     assert_refused(Tensor::new([2, 3], vec![0_i32; 5]), "needs 6 elements, but 5 were given");
     assert_refused(Tensor::from_bytes(DType::F32, [2], &[0; 7]), "needs 8 bytes, but 7 were given");

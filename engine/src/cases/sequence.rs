@@ -1,4 +1,4 @@
-//! Recurrences: every cell, around the edges of vectors and of groups of sequences.
+//! Reductions over sequences, and recurrences of every cell around the edges of vectors and of groups of sequences.
 
 use super::Case;
 use crate::dtype::DType;
@@ -49,6 +49,20 @@ fn recurrences() {
             });
             case.check(&states);
         }
+    }
+}
+
+#[test]
+fn reductions() {
+    for (seed, row) in (0..).zip([&[][..], &[1], &[17], &[3, 2]]) {
+        let mut case = Case::new(seed);
+        let x = case.input(&[&[9], row].concat());
+        let [offsets, lengths] = [vec![0_i64, 0, 1, 6, 6, 9], vec![0, 1, 5, 0, 3]]
+            .map(|all| case.feed(Fact::new(DType::I64, [None]), Tensor::vector(all)));
+        let owners = case.graph.add(Op::Sequence(Sequence::Owners), &[offsets, x]).unwrap();
+        let results = [Sequence::Sum, Sequence::Max]
+            .map(|op| case.graph.add(Op::Sequence(op), &[x, owners, lengths]).unwrap());
+        case.check_shapes(&results, &[&[&[5], row].concat()[..]; 2]);
     }
 }
 

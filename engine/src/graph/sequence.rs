@@ -18,6 +18,11 @@ pub(crate) enum Sequence {
     Owners,
     /// `(x, conditions)`: `x`. A condition that is false fails the run, with this message.
     Require(&'static str),
+    /// `(x, owners, lengths)`: for each sequence, the sum of its rows. Only the number of the
+    /// lengths counts.
+    Sum,
+    /// As [`Sequence::Sum`], for the largest elements. An empty sequence gives zeros here too.
+    Max,
     /// `(x [.., gates * hidden], owners [..], initial [sequences, state], weights, ...)`: the state
     /// after each row, or zeros for padding. `x` holds the input's share of the gates, with their
     /// biases, and the weights give the last hidden state's. The [`Cell`] tells the rest.
@@ -96,6 +101,12 @@ impl Sequence {
             (Self::Require(_), [x, conditions]) => {
                 ensure!(conditions.dtype == DType::Bool, "the conditions are {conditions}");
                 vec![Fact::new(x.dtype, x.dims.clone())]
+            }
+            (Self::Sum | Self::Max, [x, owners, lengths]) => {
+                ensure!(x.rank() > 0 && owners.dtype == DType::I64, "{x} has no rows for {owners}");
+                expect("the owners", owners, &x.dims[..1])?;
+                expect("the lengths", lengths, &[None])?;
+                vec![Fact::new(float(&[x])?, [&lengths.dims, &x.dims[1..]].concat())]
             }
             (&Self::Recurrence { cell, .. }, [x, owners, initial, weights, extra @ ..]) => {
                 float(&[&[*x, initial, weights], extra].concat())?;
@@ -178,6 +189,8 @@ impl fmt::Display for Sequence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Owners => write!(f, "owners"),
+            Self::Sum => write!(f, "sum by owner"),
+            Self::Max => write!(f, "max by owner"),
             Self::Require(message) => write!(f, "require {message:?}"),
             Self::Recurrence { cell, reverse } => {
                 let cell = match cell {

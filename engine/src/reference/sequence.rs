@@ -15,6 +15,8 @@ pub(super) fn run(op: &Sequence, inputs: &[View], outputs: &mut [ViewMut]) -> Re
             ensure!(!inputs[1].bytes.contains(&0), "{message}");
             outputs[0].bytes.copy_from_slice(inputs[0].bytes);
         }
+        Sequence::Sum => reduce(inputs, &mut outputs[0], |sum, x| sum + x),
+        Sequence::Max => reduce(inputs, &mut outputs[0], |max, x| if x > max { x } else { max }),
         Sequence::Recurrence { cell, reverse } => recur(cell, reverse, inputs, &mut outputs[0]),
         Sequence::Viterbi => {
             let (operands, owners) = ([inputs[0], inputs[2]], integers(inputs[1]));
@@ -35,6 +37,17 @@ fn owners(offsets: &[i64], out: &mut ViewMut) -> Result<(), Fault> {
         (pair[0]..pair[1]).for_each(|row| out.set(row as usize, Integer(owner)));
     }
     Ok(())
+}
+
+fn reduce(inputs: &[View], out: &mut ViewMut, combine: fn(f64, f64) -> f64) {
+    let width: usize = out.shape[1..].iter().product();
+    out.bytes.fill(0);
+    for (owner, rows) in sequences(&integers(inputs[1]), out.shape[0]) {
+        for column in 0..width {
+            let elements = rows.clone().map(|row| inputs[0].real(row * width + column));
+            out.set(owner * width + column, Real(elements.reduce(combine).unwrap_or(0.0)));
+        }
+    }
 }
 
 fn recur(cell: Cell, reverse: bool, inputs: &[View], out: &mut ViewMut) {

@@ -80,10 +80,17 @@ fn offsets_follow_a_renamed_tensor() {
 }
 
 #[test]
-fn batching_is_refused() {
-    let root = tagger("batching = { max-rows = 8, max-delay = '1ms' }");
-    let error = failure_to_serve(&[root.path().join("tagger").to_str().unwrap()]);
-    assert_mentions(&error, &["[batching]", "\"words.lod\" holds LoD offsets"]);
+fn batching_is_refused_for_offsets_in_or_out() {
+    for (fixture, name) in
+        [("tagger", "words"), ("image-windows", "save_infer_model/scale_0.tmp_0")]
+    {
+        let root = TempDir::new().unwrap();
+        let folder = copy_fixture(fixture, root.path());
+        fs::write(folder.join("config.toml"), "batching = { max-rows = 8, max-delay = '1ms' }")
+            .unwrap();
+        let error = failure_to_serve(&[folder.to_str().unwrap()]);
+        assert_mentions(&error, &["[batching]", &format!("\"{name}.lod\" holds LoD offsets")]);
+    }
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The two forms of a batch of sequences, and the arithmetic on indices that their ops share.
 
+use std::ops::Range;
+
 use crate::dtype::DType;
 use crate::error::{Fault, ensure};
 use crate::graph::Binary::{And, Equal, Less, LessEqual};
@@ -24,14 +26,14 @@ pub(super) struct Packed {
 impl Packed {
     /// The sequences of an operand that must have LoD.
     pub fn of(op: &mut Call, x: ValueId) -> Built<Self> {
-        let offsets = op.lod.demand(op.graph, op.program, x)?;
+        let offsets = op.lod.demand(op.graph, op.program, op.operation, x)?;
         Self::new(op.graph, offsets, x)
     }
 
     pub fn new(graph: &mut Graph, offsets: ValueId, x: ValueId) -> Built<Self> {
         let owners = graph.add(Op::Sequence(Sequence::Owners), &[offsets, x])?;
         let (starts, ends) =
-            (graph.slice(offsets, 0, 0..-1)?, graph.slice(offsets, 0, 1..i64::MAX)?);
+            (all_but_last(graph, offsets, 0)?, graph.slice(offsets, 0, 1..i64::MAX)?);
         let lengths = graph.map([starts, ends], |[start, end]| end - start)?;
         Ok(Self { offsets, starts, lengths, owners })
     }
@@ -45,18 +47,14 @@ impl Packed {
         Self::new(graph, offsets, rows)
     }
 
-    pub fn count(self, graph: &mut Graph) -> Built {
-        size(graph, self.starts, 0)
-    }
-
     /// Gives each row its sequence's entry of `values`.
     pub fn for_rows(self, graph: &mut Graph, values: ValueId) -> Built {
-        take(graph, values, self.owners)
+        graph.gather(values, 0, self.owners)
     }
 
     /// How far into its sequence each row is.
     pub fn times(self, graph: &mut Graph) -> Built {
-        let (rows, starts) = (indices(graph, self.owners, 0)?, self.for_rows(graph, self.starts)?);
+        let (rows, starts) = (graph.indices(self.owners, 0)?, self.for_rows(graph, self.starts)?);
         graph.map([rows, starts], |[row, start]| row - start)
     }
 }
@@ -72,13 +70,12 @@ impl Padded {
     /// Without `lengths`, nothing is padding.
     pub fn new(graph: &mut Graph, lengths: Option<ValueId>, x: ValueId) -> Built<Self> {
         ensure!(graph.fact(x).rank() >= 2, "{} is no batch of padded sequences", graph.fact(x));
-        let (count, steps) = (size(graph, x, 0)?, size(graph, x, 1)?);
-        let numbers = indices(graph, x, 0)?;
+        let (count, steps) = (graph.size(x, 0)?, graph.size(x, 1)?);
+        let numbers = graph.indices(x, 0)?;
         let numbers = graph.unsqueeze(numbers, &[1])?;
         let Some(lengths) = lengths else {
-            let shape = graph.concat(&[count, steps], 0)?;
-            let owners = graph.add(Op::Expand, &[numbers, shape])?;
-            return Ok(Self { lengths: graph.add(Op::Expand, &[steps, count])?, owners });
+            let owners = graph.expand(numbers, &[count, steps])?;
+            return Ok(Self { lengths: graph.expand(steps, &[count])?, owners });
         };
         let lengths = integer_vector(graph, lengths)?;
         let lengths = require_rows(graph, lengths, x, "each sequence must have one length")?;
@@ -90,7 +87,7 @@ impl Padded {
         })?;
         let lengths =
             require(graph, lengths, fit, "a length is negative, or above the number of steps")?;
-        let (times, limits) = (indices(graph, x, 1)?, graph.unsqueeze(lengths, &[1])?);
+        let (times, limits) = (graph.indices(x, 1)?, graph.unsqueeze(lengths, &[1])?);
         let owners = graph.map([numbers, times, limits], |[number, time, limit]| {
             time.binary(Less, limit).select(number, number.constant(-1.0))
         })?;
@@ -120,24 +117,16 @@ pub(super) fn require_rows(
     other: ValueId,
     fault: &'static str,
 ) -> Built {
-    let (own, wanted) = (size(graph, x, 0)?, size(graph, other, 0)?);
+    let (own, wanted) = (graph.size(x, 0)?, graph.size(other, 0)?);
     let same = graph.map([own, wanted], |[own, wanted]| own.binary(Equal, wanted))?;
     // Planning computes a size, so this holds even if `x` is empty, and copies nothing.
     let rows = require(graph, wanted, same, fault)?;
-    let shape = shape_with_rows(graph, x, rows)?;
-    graph.add(Op::Expand, &[x, shape])
+    let row = graph.sizes(x, 1..usize::MAX)?;
+    graph.expand(x, &[rows, row])
 }
 
-/// One dimension of `x`, as a vector.
-pub(super) fn size(graph: &mut Graph, x: ValueId, axis: usize) -> Built {
-    ensure!(axis < graph.fact(x).rank(), "{} has no axis {axis}", graph.fact(x));
-    let shape = graph.add(Op::Shape, &[x])?;
-    graph.slice(shape, 0, axis as i64..axis as i64 + 1)
-}
-
-pub(super) fn indices(graph: &mut Graph, x: ValueId, axis: usize) -> Built {
-    let count = size(graph, x, axis)?;
-    graph.add(Op::Range, &[count])
+pub(super) fn all_but_last(graph: &mut Graph, x: ValueId, axis: usize) -> Built {
+    graph.slice(x, axis, Range { start: 0, end: -1 })
 }
 
 pub(super) fn integer_vector(graph: &mut Graph, x: ValueId) -> Built {
@@ -163,37 +152,18 @@ pub(super) fn after(graph: &mut Graph, first: i64, rest: ValueId) -> Built {
     graph.concat(&[first, rest], 0)
 }
 
-pub(super) fn take(graph: &mut Graph, x: ValueId, rows: ValueId) -> Built {
-    graph.add(Op::Gather { axis: 0 }, &[x, rows])
-}
-
-/// Like [`take`], but `rows` count from 1, and 0 is a row of `filler`.
+/// The `rows` of `x`, which count from 1: 0 is a row to which `filler` is broadcast.
 pub(super) fn take_or(graph: &mut Graph, x: ValueId, rows: ValueId, filler: ValueId) -> Built {
-    let one = graph.integers([1]);
-    let filler = rows_like(graph, x, one, filler)?;
+    let (filler, sizes) = (
+        graph.cast(filler, graph.fact(x).dtype)?,
+        [graph.integer(1), graph.sizes(x, 1..usize::MAX)?],
+    );
+    let filler = graph.expand(filler, &sizes)?;
     let all = graph.concat(&[filler, x], 0)?;
-    take(graph, all, rows)
-}
-
-/// `count` rows of the type and shape that those of `x` have, to which `filler` is broadcast.
-pub(super) fn rows_like(graph: &mut Graph, x: ValueId, count: ValueId, filler: ValueId) -> Built {
-    let (filler, shape) =
-        (graph.cast(filler, graph.fact(x).dtype)?, shape_with_rows(graph, x, count)?);
-    graph.add(Op::Expand, &[filler, shape])
+    graph.gather(all, 0, rows)
 }
 
 /// A constant of rank 0.
 pub(super) fn number(graph: &mut Graph, value: f64) -> ValueId {
     graph.constant(Tensor::vector(vec![value]).reshaped([]))
-}
-
-/// A vector, made to broadcast along the rows of `x`.
-pub(super) fn by_row(graph: &mut Graph, vector: ValueId, x: ValueId) -> Built {
-    graph.unsqueeze(vector, &Vec::from_iter(1..graph.fact(x).rank()))
-}
-
-fn shape_with_rows(graph: &mut Graph, x: ValueId, count: ValueId) -> Built {
-    let shape = graph.add(Op::Shape, &[x])?;
-    let row = graph.slice(shape, 0, 1..i64::MAX)?;
-    graph.concat(&[count, row], 0)
 }

@@ -1,8 +1,6 @@
 //! From scores to labels: the best path through a CRF, and CTC's collapse of repeats.
 
-use super::batch::{
-    Packed, Padded, after, indices, integer_vector, longest, running_totals, size, take,
-};
+use super::batch::{Packed, Padded, after, all_but_last, integer_vector, longest, running_totals};
 use crate::dtype::DType;
 use crate::error::{Fault, ensure};
 use crate::graph::Binary::{And, Equal, Less, Or};
@@ -101,12 +99,12 @@ struct Aligned {
 }
 
 fn align_padded(op: &mut Call, x: ValueId, lengths: ValueId, padding: i64) -> Lowered<Aligned> {
-    let (batch, times) = (Padded::new(op.graph, Some(lengths), x)?, indices(op.graph, x, 1)?);
+    let (batch, times) = (Padded::new(op.graph, Some(lengths), x)?, op.graph.indices(x, 1)?);
     let (kept, mask) = (kept(op, x, 1, times)?, batch.mask(op.graph)?);
     let graph = &mut *op.graph;
     let kept = graph.map([kept, mask], |[kept, mask]| kept * mask.cast(DType::I64))?;
     let counts = graph.add(Op::Reduce { kind: Reduction::Sum, axes: vec![1] }, &[kept])?;
-    let steps = size(graph, x, 1)?;
+    let steps = graph.size(x, 1)?;
     let order = graph.add(Op::Sort { axis: 1, descending: true }, &[kept, steps])?;
     let labels = graph.add(Op::GatherAlong { axis: 1 }, &[x, order])?;
     let labels = graph.map([labels, times, counts], |[label, time, count]| {
@@ -122,21 +120,21 @@ fn align_packed(op: &mut Call, x: ValueId) -> Lowered<Aligned> {
     let kept = kept(op, x, 0, times)?;
     let graph = &mut *op.graph;
     let totals = running_totals(graph, kept)?;
-    let offsets = take(graph, totals, batch.offsets)?;
+    let offsets = graph.gather(totals, 0, batch.offsets)?;
     let counts = graph.add(Op::Reduce { kind: Reduction::Sum, axes: vec![0] }, &[kept])?;
     let rows = graph.map([counts], |[count]| count.at_least(1.0))?;
     // The -1 is the first of those that are dropped.
     let (x, kept) = (after(graph, -1, x)?, after(graph, 0, kept)?);
     let order = graph.add(Op::Sort { axis: 0, descending: true }, &[kept, rows])?;
     let order = graph.unsqueeze(order, &[1])?;
-    Ok(Aligned { labels: take(graph, x, order)?, counts, offsets: Some(offsets) })
+    Ok(Aligned { labels: graph.gather(x, 0, order)?, counts, offsets: Some(offsets) })
 }
 
 /// 1 for each label that is neither blank nor, along `axis`, a repeat to be merged; otherwise 0.
 fn kept(op: &mut Call, labels: ValueId, axis: usize, times: ValueId) -> Lowered {
     let (blank, merges) = (op.integer("blank", 0)?, op.flag("merge_repeated", true)?);
     let graph = &mut *op.graph;
-    let parts = [graph.slice(labels, axis, 0..1)?, graph.slice(labels, axis, 0..-1)?];
+    let parts = [graph.slice(labels, axis, 0..1)?, all_but_last(graph, labels, axis)?];
     let before = graph.concat(&parts, axis)?;
     Ok(graph.map([labels, before, times], |[label, before, time]| {
         let before = time.binary(Equal, time.constant(0.0)).select(before.constant(-1.0), before);

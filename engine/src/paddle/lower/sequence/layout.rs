@@ -1,8 +1,6 @@
 //! Ops that rearrange sequences: between packed and padded, repeated, reversed or divided anew.
 
-use super::batch::{
-    Packed, Padded, integer_vector, longest, require, require_rows, size, take, take_or,
-};
+use super::batch::{Packed, Padded, integer_vector, longest, require, require_rows, take_or};
 use crate::dtype::DType;
 use crate::error::ensure;
 use crate::graph::Binary::{Equal, Less, LessEqual};
@@ -55,9 +53,9 @@ fn concat(op: &mut Call) -> Lowered {
     }
     let graph = &mut *op.graph;
     let (all, owners) = (graph.concat(&parts, 0)?, graph.concat(&owners, 0)?);
-    let count = size(graph, all, 0)?;
+    let count = graph.size(all, 0)?;
     let order = graph.add(Op::Sort { axis: 0, descending: false }, &[owners, count])?;
-    let y = take(graph, all, order)?;
+    let y = graph.gather(all, 0, order)?;
     with_offsets(op, y, offsets)
 }
 
@@ -76,7 +74,7 @@ fn expand(op: &mut Call) -> Lowered {
         (repeats.for_rows(graph, source.starts)?, Packed::of_lengths(graph, lengths)?);
     let (starts, times) = (copies.for_rows(graph, starts)?, copies.times(graph)?);
     let rows = graph.map([starts, times], |[start, time]| start + time)?;
-    let y = take(graph, x, rows)?;
+    let y = graph.gather(x, 0, rows)?;
     with_offsets(op, y, copies.offsets)
 }
 
@@ -131,7 +129,7 @@ fn pad(op: &mut Call) -> Lowered<Vec<ValueId>> {
 fn unpad(op: &mut Call) -> Lowered {
     let (x, lengths, graph) = (op.tensor("X")?, op.tensor("Length")?, &mut *op.graph);
     let lengths = Padded::new(graph, Some(lengths), x)?.lengths;
-    let (batch, steps) = (Packed::of_lengths(graph, lengths)?, size(graph, x, 1)?);
+    let (batch, steps) = (Packed::of_lengths(graph, lengths)?, graph.size(x, 1)?);
     let times = batch.times(graph)?;
     let mut rows =
         graph.map([batch.owners, steps, times], |[owner, steps, time]| owner * steps + time)?;
@@ -139,7 +137,7 @@ fn unpad(op: &mut Call) -> Lowered {
         rows = graph.unsqueeze(rows, &[1])?;
     }
     let all = graph.merge_axes(x, 0..2)?;
-    let y = take(graph, all, rows)?;
+    let y = graph.gather(all, 0, rows)?;
     with_offsets(op, y, batch.offsets)
 }
 
@@ -147,7 +145,7 @@ fn reshape(op: &mut Call) -> Lowered {
     let (x, width) = (op.tensor("X")?, op.integer("new_dim", 0)?);
     ensure!(width > 0 && op.rank(x) == 2, "cannot cut {} into rows of {width}", op.graph.fact(x));
     let (offsets, graph) = (Packed::of(op, x)?.offsets, &mut *op.graph);
-    let old_width = size(graph, x, 1)?;
+    let old_width = graph.size(x, 1)?;
     let elements = graph.map([offsets, old_width], |[offset, old_width]| offset * old_width)?;
     let offsets = graph.map([elements], |[elements]| elements / width as f64)?;
     let whole =
@@ -164,7 +162,7 @@ fn reverse(op: &mut Call) -> Lowered {
     let lasts = graph.map([batch.starts, batch.lengths], |[start, length]| start + length - 1.0)?;
     let (lasts, times) = (batch.for_rows(graph, lasts)?, batch.times(graph)?);
     let rows = graph.map([lasts, times], |[last, time]| last - time)?;
-    let y = take(graph, x, rows)?;
+    let y = graph.gather(x, 0, rows)?;
     with_offsets(op, y, batch.offsets)
 }
 

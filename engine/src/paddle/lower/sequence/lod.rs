@@ -2,9 +2,11 @@
 //! tensor. Here they are a value of their own, and a port named `NAME.lod`.
 
 use std::collections::{HashMap, HashSet};
+use std::ptr;
 
+use super::batch::all_but_last;
 use crate::dtype::DType;
-use crate::error::{Fault, ensure};
+use crate::error::{Fault, bail, ensure};
 use crate::graph::{Fact, Graph, Node, Op, ValueId};
 use crate::paddle::lower::{Lowered, Refusal};
 use crate::paddle::program::{Format, Operation, Port, Program};
@@ -98,15 +100,19 @@ impl Lod {
         &mut self,
         graph: &mut Graph,
         program: &Program,
+        operation: &Operation,
         value: ValueId,
     ) -> Result<ValueId, Fault> {
         if let Some(offsets) = same_rows(graph, value, None).find_map(|x| self.get(x)) {
             return Ok(offsets);
         }
-        let is_fed = |name: &str| program.inputs.iter().any(|port| port.name == name);
+        // By now a branch or a loop has settled what it can take from outside.
+        let in_main_block = program.main_block().as_ptr_range().contains(&ptr::from_ref(operation));
         let input = same_rows(graph, value, None)
-            .find_map(|x| graph.inputs().iter().find(|port| port.value == x && is_fed(&port.name)));
-        let input = input.cloned().ok_or_else(|| Fault("its operand has no LoD".into()))?;
+            .find_map(|x| graph.inputs().iter().find(|port| port.value == x).cloned());
+        let Some(input) = input.filter(|_| in_main_block) else {
+            bail!("its operand has no LoD, or has lost it in a branch or a loop")
+        };
         self.add_input(graph, program, &input.name, input.value)
     }
 
@@ -132,7 +138,7 @@ impl Lod {
         let Some(mut parts) = parts else { return Ok(None) };
         for at in 1..parts.len() {
             let rows_before = graph.slice(parts[at - 1], 0, -1..i64::MAX)?;
-            parts[at - 1] = graph.slice(parts[at - 1], 0, 0..-1)?;
+            parts[at - 1] = all_but_last(graph, parts[at - 1], 0)?;
             parts[at] = graph.map([parts[at], rows_before], |[own, before]| own + before)?;
         }
         graph.concat(&parts, 0).map(Some)

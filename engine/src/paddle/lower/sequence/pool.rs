@@ -1,8 +1,9 @@
 //! Ops that reduce over each sequence.
 
-use super::batch::{Packed, by_row, number, rows_like, take_or};
+use super::batch::{Packed, number, take_or};
 use crate::error::{Fault, ensure};
-use crate::graph::Binary::{self, Equal};
+use crate::graph::Binary::Equal;
+use crate::graph::sequence::Sequence;
 use crate::graph::{Graph, Op, Unary, ValueId};
 use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
@@ -16,9 +17,9 @@ fn pool(op: &mut Call) -> Lowered {
     let (x, padding) = (op.tensor("X")?, op.real("pad_value", 0.0)?);
     let (kind, dtype, batch) =
         (op.text("pooltype", "AVERAGE")?, op.dtype_of(x), Packed::of(op, x)?);
-    let combine = match kind {
-        "SUM" | "AVERAGE" | "SQRT" => Binary::Add,
-        "MAX" => Binary::Max,
+    let reduction = match kind {
+        "SUM" | "AVERAGE" | "SQRT" => Sequence::Sum,
+        "MAX" => Sequence::Max,
         "FIRST" | "LAST" => {
             let rows = op.graph.map([batch.starts, batch.lengths], |[start, length]| {
                 let row = if kind == "FIRST" { start + 1.0 } else { start + length };
@@ -30,8 +31,8 @@ fn pool(op: &mut Call) -> Lowered {
         _ => return Err(op.refuse("pooltype")),
     };
     let (pooled, lengths) =
-        (reduce(op.graph, batch, x, combine)?, op.graph.cast(batch.lengths, dtype)?);
-    let lengths = by_row(op.graph, lengths, x)?;
+        (reduce(op.graph, batch, x, reduction)?, op.graph.cast(batch.lengths, dtype)?);
+    let lengths = op.graph.unsqueeze(lengths, &Vec::from_iter(1..op.rank(x)))?;
     Ok(op.graph.map([pooled, lengths], |[pooled, length]| {
         let pooled = match kind {
             "AVERAGE" => pooled / length,
@@ -48,19 +49,16 @@ fn softmax(op: &mut Call) -> Lowered {
     let (batch, graph) = (Packed::of(op, x)?, &mut *op.graph);
     let narrow = graph.fact(x).dims[1..].iter().flatten().all(|&size| size == 1);
     ensure!(narrow, "each row must be one number, but the input is {}", graph.fact(x));
-    let largest = reduce(graph, batch, x, Binary::Max)?;
+    let largest = reduce(graph, batch, x, Sequence::Max)?;
     let largest = batch.for_rows(graph, largest)?;
     let powers = graph.map([x, largest], |[x, largest]| (x - largest).unary(Unary::Exp))?;
-    let sums = reduce(graph, batch, powers, Binary::Add)?;
+    let sums = reduce(graph, batch, powers, Sequence::Sum)?;
     let sums = batch.for_rows(graph, sums)?;
     let y = graph.map([powers, sums], |[power, sum]| power / sum)?;
     op.lod.set(y, batch.offsets);
     Ok(y)
 }
 
-fn reduce(graph: &mut Graph, batch: Packed, x: ValueId, combine: Binary) -> Result<ValueId, Fault> {
-    let neutral = number(graph, if combine == Binary::Max { f64::NEG_INFINITY } else { 0.0 });
-    let count = batch.count(graph)?;
-    let start = rows_like(graph, x, count, neutral)?;
-    graph.add(Op::Scatter { axis: 0, combine: Some(combine) }, &[start, batch.owners, x])
+fn reduce(graph: &mut Graph, batch: Packed, x: ValueId, op: Sequence) -> Result<ValueId, Fault> {
+    graph.add(Op::Sequence(op), &[x, batch.owners, batch.lengths])
 }

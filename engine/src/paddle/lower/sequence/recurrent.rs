@@ -1,6 +1,6 @@
 //! Recurrent layers: `rnn` on padded batches, and the ops of Paddle 1 on packed ones.
 
-use super::batch::{Packed, Padded, indices, number, require_rows, size, take};
+use super::batch::{Packed, Padded, number, require_rows};
 use crate::error::{Fault, bail, ensure};
 use crate::graph::sequence::Activation::{self, Identity, Relu, Sigmoid, Tanh};
 use crate::graph::sequence::{Cell, Sequence};
@@ -99,12 +99,12 @@ fn last_state(
 ) -> Result<ValueId, Fault> {
     let first = graph.unsqueeze(first, &[1])?;
     let all = graph.concat(&[first, states], 1)?;
-    let (numbers, steps) = (indices(graph, all, 0)?, size(graph, all, 1)?);
+    let (numbers, steps) = (graph.indices(all, 0)?, graph.size(all, 1)?);
     let rows = graph.map([numbers, steps, batch.lengths], |[number, steps, length]| {
         number * steps + if reverse { length.at_most(1.0) } else { length }
     })?;
     let (all, rows) = (graph.merge_axes(all, 0..2)?, graph.unsqueeze(rows, &[0])?);
-    take(graph, all, rows)
+    graph.gather(all, 0, rows)
 }
 
 fn lstm(op: &mut Call) -> Lowered<Vec<ValueId>> {
@@ -155,7 +155,7 @@ fn gru_unit(op: &mut Call) -> Lowered<Vec<ValueId>> {
     let activations = [numbered("gate_activation", 1)?, numbered("activation", 2)?];
     let (x, first) = (op.tensor("Input")?, op.tensor("HiddenPrev")?);
     let (owners, first) =
-        (indices(op.graph, x, 0)?, require_rows(op.graph, first, x, ONE_STATE_EACH)?);
+        (op.graph.indices(x, 0)?, require_rows(op.graph, first, x, ONE_STATE_EACH)?);
     Ok(vec![reset_first(op, activations, false, [x, owners, first])?])
 }
 
@@ -201,9 +201,9 @@ fn initial(op: &mut Call, name: &str, x: ValueId, batch: Packed, hidden: usize) 
     }
     let graph = &mut *op.graph;
     let (zero, sizes) =
-        (number(graph, 0.0), [batch.count(graph)?, graph.integers([hidden as i64])]);
-    let (zero, shape) = (graph.cast(zero, graph.fact(x).dtype)?, graph.concat(&sizes, 0)?);
-    Ok(graph.add(Op::Expand, &[zero, shape])?)
+        (number(graph, 0.0), [graph.size(batch.starts, 0)?, graph.integer(hidden as i64)]);
+    let zero = graph.cast(zero, graph.fact(x).dtype)?;
+    Ok(graph.expand(zero, &sizes)?)
 }
 
 fn hidden_size(op: &Call, weights: ValueId, axis: usize) -> Lowered<usize> {

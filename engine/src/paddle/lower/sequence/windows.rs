@@ -1,6 +1,6 @@
 //! Ops that slide a window along each sequence, or make a sequence of an image's windows.
 
-use super::batch::{Packed, number, require, size, take, take_or};
+use super::batch::{Packed, number, require, take_or};
 use crate::error::{Fault, bail, ensure};
 use crate::graph::Binary::{And, Less, LessEqual};
 use crate::graph::{Graph, MatMul, Op, Reduction, Symbol, ValueId};
@@ -26,7 +26,7 @@ fn convolve(op: &mut Call) -> Lowered {
     };
     let (batch, graph) = (Packed::of(op, x)?, &mut *op.graph);
     ensure!(graph.fact(x).rank() == 2, "the input must have rank 2, but is {}", graph.fact(x));
-    let length = graph.integers([length]);
+    let length = graph.integer(length);
     let windows = context(graph, batch, x, start, length, padding)?;
     let windows = graph.merge_axes(windows, 1..3)?;
     let y = graph.add(Op::MatMul(MatMul::default()), &[windows, filter])?;
@@ -41,7 +41,7 @@ fn look_ahead(op: &mut Call) -> Lowered {
         return Err(op.unsupported("of padded sequences"));
     }
     let (batch, graph) = (Packed::of(op, x)?, &mut *op.graph);
-    let length = size(graph, filter, 0)?;
+    let length = graph.size(filter, 0)?;
     let windows = context(graph, batch, x, 0, length, None)?;
     let products = graph.map([windows, filter], |[x, weight]| x * weight)?;
     let sums = graph.add(Op::Reduce { kind: Reduction::Sum, axes: vec![1] }, &[products])?;
@@ -75,13 +75,13 @@ fn context(
         let zero = number(graph, 0.0);
         return take_or(graph, x, rows, zero);
     };
-    let (before, count) = ((-start).max(0) as f64, size(graph, x, 0)?);
+    let (before, count) = ((-start).max(0) as f64, graph.size(x, 0)?);
     let rows = graph.map([times, starts, lengths, count], |[time, start, length, count]| {
         let outside = time.binary(Less, length).select(time, time - length);
         within(time, length).select(start + time, count + outside + before)
     })?;
     let all = graph.concat(&[x, padding], 0)?;
-    take(graph, all, rows)
+    graph.gather(all, 0, rows)
 }
 
 /// Each image becomes a sequence, with a row for each position of the window.
@@ -107,7 +107,7 @@ fn image_windows(op: &mut Call) -> Lowered {
     let y = graph.add(Op::Regroup { groups: vec![0..3, 3..6] }, &[windows])?;
 
     let (images, down, across) =
-        (size(graph, x, 0)?, size(graph, windows, 1)?, size(graph, windows, 2)?);
+        (graph.size(x, 0)?, graph.size(windows, 1)?, graph.size(windows, 2)?);
     let count = graph.map([images], |[images]| images + 1.0)?;
     let numbers = graph.add(Op::Range, &[count])?;
     let offsets =
@@ -125,12 +125,12 @@ fn slide(
     pads: [usize; 2],
 ) -> Result<ValueId, Fault> {
     let (stride, [before, after]) = (stride as f64, pads.map(|pad| pad as f64));
-    let cells = size(graph, x, 0)?;
+    let cells = graph.size(x, 0)?;
     let slack = graph.map([cells], |[cells]| cells + (before + after - window as f64))?;
     let fits = graph.map([slack], |[slack]| slack.constant(0.0).binary(LessEqual, slack))?;
     let slack = require(graph, slack, fits, "the window is larger than the image")?;
     let count = graph.map([slack], |[slack]| slack / stride + 1.0)?;
-    let (positions, window) = (graph.add(Op::Range, &[count])?, graph.integers([window as i64]));
+    let (positions, window) = (graph.add(Op::Range, &[count])?, graph.integer(window as i64));
     let (positions, places) = (graph.unsqueeze(positions, &[1])?, graph.add(Op::Range, &[window])?);
     let rows = graph.map([positions, places, cells], |[position, place, cells]| {
         let cell = position * stride + place - before;

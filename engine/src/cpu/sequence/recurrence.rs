@@ -10,12 +10,12 @@ use std::sync::Arc;
 use bytemuck::{cast_slice, cast_slice_mut};
 use sampan_kernels::{Epilogue, Isa, Map, Team, dense};
 
-use super::elementwise::formula;
-use super::primitive::{Kernel, Primitive, kernel};
-use super::weights::{Packer, Weights};
+use crate::cpu::elementwise::formula;
+use crate::cpu::primitive::{Kernel, Primitive, kernel};
+use crate::cpu::weights::{Packer, Weights};
 use crate::dtype::DType;
-use crate::graph::sequence::{Activation, Cell, Sequence, Widths, sequences};
-use crate::graph::{Expr, Graph, MatMul, Node, Op, Symbol, Unary, ValueId};
+use crate::graph::sequence::{Activation, Cell, Widths, sequences};
+use crate::graph::{Expr, Graph, MatMul, Op, Symbol, Unary, ValueId};
 use crate::tensor::View;
 
 /// The most sequences that advance together: enough to reuse the weights, and few enough for their
@@ -24,18 +24,17 @@ const GROUP: usize = 48;
 
 pub(super) fn prepare(
     isa: Isa,
-    node: Node,
+    cell: Cell,
+    reverse: bool,
+    operands: &[ValueId],
     graph: &mut Graph,
     packer: &mut Packer,
 ) -> io::Result<Option<Kernel>> {
-    let Op::Sequence(Sequence::Recurrence { cell, reverse }) = node.op else { return Ok(None) };
     let matrices = match cell {
-        Cell::GruResetFirst { .. } => &node.inputs[3..5],
-        _ => &node.inputs[3..4],
+        Cell::GruResetFirst { .. } => &operands[3..5],
+        _ => &operands[3..4],
     };
-    let packable = |&matrix: &ValueId| {
-        graph.fact(matrix).constant().is_some_and(|weights| weights.dtype() == DType::F32)
-    };
+    let packable = |&matrix: &ValueId| graph.fact(matrix).constant().is_some();
     // An expression reads its inputs by whole rows, which the gates of a lone unit do not have.
     let (Some(hidden @ 2..), true) =
         (graph.fact(matrices[0]).dims[0], matrices.iter().all(packable))
@@ -46,7 +45,7 @@ pub(super) fn prepare(
     for &matrix in matrices {
         weights.extend(packer.pack(graph, &Op::MatMul(MatMul::default()), matrix)?);
     }
-    let (widths, peepholes) = (cell.widths(hidden), node.inputs.len() > 4);
+    let (widths, peepholes) = (cell.widths(hidden), operands.len() > 4);
     let (inner, outer) = expressions(cell, peepholes);
     let inner = inner.map(|expr| Gates::new(isa, &expr, widths));
     let outer = Gates::new(isa, &outer, widths);
