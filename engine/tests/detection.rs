@@ -64,6 +64,7 @@ fn counts_must_add_up_to_the_boxes() {
     assert_refused(regions.run(&counts(&[3, -1, 1])), "an image has a negative number of boxes");
     assert_refused(regions.run(&counts(&[3])), "there are 3 images, but boxes for 1");
     assert_refused(Fixture::load("suppression").run(&counts(&[4, 4])), "there are 9 boxes");
+    assert_refused(Fixture::load("proposals").run(&counts(&[2, 2])), "offsets");
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Ops that lay the same few boxes around each cell of a feature map.
 
-use super::shorthand::{Built, floats, pick, positions, reshape, table};
+use super::shorthand::{Built, floats, pick, reshape, table};
 use crate::dtype::DType;
 use crate::error::ensure;
-use crate::graph::Binary::{Less, Max, Min};
+use crate::graph::Binary::{Max, Min};
 use crate::graph::{Graph, Op, ValueId};
 use crate::paddle::lower::{Call, Lowered, Rule, outputs_rule};
 
@@ -177,7 +177,7 @@ fn lay_out(op: &mut Call, features: ValueId, lattice: Lattice) -> Lowered<Vec<Va
     let (low, high) = (low?, high?);
 
     let mut line = |axis| {
-        let cells = positions(graph, features, axis)?;
+        let cells = graph.indices(features, axis)?;
         let cells = graph.cast(cells, fact.dtype)?;
         let cells = graph.unsqueeze(cells, &[1, 2])?;
         let operands = [cells, step, reach, unit, low, high];
@@ -190,7 +190,7 @@ fn lay_out(op: &mut Call, features: ValueId, lattice: Lattice) -> Lowered<Vec<Va
     let down = graph.unsqueeze(down, &[1])?;
     let is_down = table(graph, features, &[count * 4], [0.0, 1.0].repeat(count * 2))?;
     let boxes = graph.map([down, across, is_down], |[down, across, is_down]| {
-        is_down.constant(0.0).binary(Less, is_down).select(down, across)
+        is_down.above(0.0).select(down, across)
     })?;
     let variances = table(graph, features, &[count * 4], variances.repeat(count))?;
     let shape = graph.add(Op::Shape, &[boxes])?;

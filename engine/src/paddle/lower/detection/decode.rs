@@ -1,10 +1,10 @@
 //! Ops that turn a network's predictions into boxes.
 
-use super::shorthand::{Built, ending_in, floats, image_offsets, owners, pick, positions};
-use super::shorthand::{reshape, rows_at, size, table, to_nhwc};
+use super::shorthand::{Built, ending_in, floats, image_offsets, owners};
+use super::shorthand::{pick, reshape, table, to_nhwc};
 use crate::dtype::DType;
 use crate::error::ensure;
-use crate::graph::Binary::{Less, Max, Min, Pow};
+use crate::graph::Binary::{Max, Min, Pow};
 use crate::graph::Unary::{Abs, Exp, Log, Sigmoid};
 use crate::graph::{Graph, ValueId};
 use crate::paddle::lower::{Call, Lowered, Rule, outputs_rule, rule};
@@ -110,7 +110,7 @@ fn clip(op: &mut Call) -> Lowered {
         (side / scale + 0.5).cast(DType::I64).cast(dtype) - 1.0
     })?;
     let owners = owners(graph, boxes, offsets)?;
-    let last = rows_at(graph, last, owners)?;
+    let last = graph.gather(last, 0, owners)?;
     let last = graph.unsqueeze(last, &Vec::from_iter(1..rank - 1))?;
     let clipped = graph.map([boxes, last], |[side, last]| last.binary(Min, side).at_least(0.0))?;
     op.lod.set(clipped, offsets);
@@ -147,7 +147,7 @@ fn yolo(op: &mut Call) -> Lowered<Vec<ValueId>> {
     }
     let if_confident = |graph: &mut Graph, x| {
         let x = graph.map([x, confidence], |[x, confidence]| {
-            confidence.binary(Less, confidence.constant(threshold)).select(x.constant(0.0), x)
+            confidence.below(threshold).select(x.constant(0.0), x)
         })?;
         graph.merge_axes(x, 1..4)
     };
@@ -157,7 +157,7 @@ fn yolo(op: &mut Call) -> Lowered<Vec<ValueId>> {
     let mut sides = [x; 4];
     for axis in 0..2 {
         let (field, pixels) = (axis as i64, pick(graph, image_sizes, 4, &[1 - axis as i64])?);
-        let (cells, cell) = (size(graph, x, 3 - axis)?, positions(graph, x, 3 - axis)?);
+        let (cells, cell) = (graph.size(x, 3 - axis)?, graph.indices(x, 3 - axis)?);
         let (cells, cell) = (graph.cast(cells, dtype)?, graph.cast(cell, dtype)?);
         let cell = graph.unsqueeze(cell, &[1, 2][..=axis])?;
         let shift = graph.slice(all, 4, field..field + 1)?;

@@ -3,11 +3,11 @@
 
 use super::decode::{decode, halves};
 use super::shorthand::{Built, ascending, counts, first_rows, image_offsets, nonzero, owners};
-use super::shorthand::{pick, positions, reshape, rows_at, search, size, table, to_nhwc};
+use super::shorthand::{pick, reshape, search, table, to_nhwc};
 use super::suppress::Survivors;
 use crate::dtype::DType;
 use crate::error::ensure;
-use crate::graph::Binary::{And, Equal, Less, LessEqual, Min, Or};
+use crate::graph::Binary::{And, LessEqual, Min, Or};
 use crate::graph::Unary::Sqrt;
 use crate::graph::detection::{Contest, Order, Overlap, Suppression};
 use crate::graph::{Graph, Op, Reduction, ValueId};
@@ -103,19 +103,18 @@ fn best_anchors(op: &mut Call, count: usize, extra: f64) -> Lowered<(ValueId, [V
     let graph = &mut *op.graph;
     let (scores, deltas) = (to_nhwc(graph, scores?)?, to_nhwc(graph, deltas?)?);
     let scores = graph.merge_axes(scores, 1..4)?;
-    let all = size(graph, scores, 1)?;
+    let all = graph.size(scores, 1)?;
     let count = graph.map([all], |[all]| all.at_most(count as f64))?;
     let best = graph.add(Op::Sort { axis: 1, descending: true }, &[scores, count])?;
 
-    let (batch, four) = (size(graph, scores, 0)?, graph.integers([4]));
-    let (each, whole) = (graph.concat(&[all, four], 0)?, graph.concat(&[batch, all, four], 0)?);
+    let (batch, four) = (graph.size(scores, 0)?, graph.integers([4]));
     let [anchors, variances] = [anchors?, variances?].map(|x| {
-        let rows = graph.add(Op::Reshape, &[x, each])?;
-        rows_at(graph, rows, best)
+        let rows = graph.reshape(x, &[all, four])?;
+        graph.gather(rows, 0, best)
     });
     let (best, sides) = (graph.unsqueeze(best, &[2])?, graph.integers([-1, -1, 4]));
     let (deltas, of_sides) =
-        (graph.add(Op::Reshape, &[deltas, whole])?, graph.add(Op::Expand, &[best, sides])?);
+        (graph.reshape(deltas, &[batch, all, four])?, graph.expand(best, &[sides])?);
     let deltas = graph.add(Op::GatherAlong { axis: 1 }, &[deltas, of_sides])?;
     let scores = graph.unsqueeze(scores, &[2])?;
     let scores = graph.add(Op::GatherAlong { axis: 1 }, &[scores, best])?;
@@ -156,9 +155,9 @@ fn distribute(op: &mut Call) -> Lowered<Vec<ValueId>> {
     let sides = graph.map([low, high], |[low, high]| high - low)?;
     let sides = [graph.slice(sides, 1, 0..1)?, graph.slice(sides, 1, 1..2)?];
     let sizes = graph.map(sides, |[width, height]| {
-        let zero = width.constant(0.0);
-        let inverted = width.binary(Less, zero).binary(Or, height.binary(Less, zero));
-        inverted.select(zero, (width + extra) * (height + extra)).unary(Sqrt) / side + 1e-6
+        let inverted = width.below(0.0).binary(Or, height.below(0.0));
+        let area = inverted.select(width.constant(0.0), (width + extra) * (height + extra));
+        area.unary(Sqrt) / side + 1e-6
     })?;
     let bounds = (1..levels).map(|above| ((lowest + above) as f64 - level).exp2() as f32).collect();
     let (bounds, sizes) =
@@ -168,12 +167,13 @@ fn distribute(op: &mut Call) -> Lowered<Vec<ValueId>> {
     let places = ascending(graph, order)?;
     let places = graph.map([places], |[place]| place.cast(DType::I32))?;
 
+    let (images, numbers) = (owners(graph, boxes, offsets)?, graph.indices(offsets, 0)?);
     let (mut parts, mut part_counts) = (Vec::new(), Vec::new());
     for level in 0..levels {
-        let is_own =
-            graph.map([own_levels], |[own]| own.binary(Equal, own.constant(level as f64)))?;
+        let is_own = graph.map([own_levels], |[own]| own.equals(level as f64))?;
         let rows = nonzero(graph, is_own)?;
-        let (part, offsets) = (rows_at(graph, boxes, rows)?, search(graph, rows, offsets, false)?);
+        let (part, images) = (graph.gather(boxes, 0, rows)?, graph.gather(images, 0, rows)?);
+        let offsets = search(graph, images, numbers, false)?;
         op.lod.set(part, offsets);
         parts.push(part);
         part_counts.push(counts(graph, offsets)?);
@@ -193,19 +193,19 @@ fn collect(op: &mut Call) -> Lowered<Vec<ValueId>> {
     for (level, &scores) in scores.iter().enumerate() {
         let offsets = image_offsets(op, scores, stated.as_ref().map(|all| all[level]))?;
         images.push(owners(op.graph, boxes[level], offsets)?);
-        bounds = bounds.or(Some(positions(op.graph, offsets, 0)?));
+        bounds = bounds.or(Some(op.graph.indices(offsets, 0)?));
     }
     let (limit, graph) = (op.size("post_nms_topN|post_nms_topn", 0)?, &mut *op.graph);
     let [boxes, scores, images] = [boxes, scores, images].map(|parts| graph.concat(&parts, 0));
-    let (boxes, all) = (boxes?, size(graph, images.clone()?, 0)?);
-    let scores = graph.add(Op::Reshape, &[scores?, all])?;
+    let (boxes, all) = (boxes?, graph.size(images.clone()?, 0)?);
+    let scores = graph.reshape(scores?, &[all])?;
     let count = graph.map([all], |[all]| all.at_most(limit as f64))?;
     let best = graph.add(Op::Sort { axis: 0, descending: true }, &[scores, count])?;
-    let images = rows_at(graph, images?, best)?;
+    let images = graph.gather(images?, 0, best)?;
     let order = ascending(graph, images)?;
-    let (best, images) = (rows_at(graph, best, order)?, rows_at(graph, images, order)?);
+    let (best, images) = (graph.gather(best, 0, order)?, graph.gather(images, 0, order)?);
     let offsets = search(graph, images, bounds.expect("a list is never empty"), false)?;
-    let boxes = rows_at(graph, boxes, best)?;
+    let boxes = graph.gather(boxes, 0, best)?;
     op.lod.set(boxes, offsets);
     Ok(vec![boxes, counts(graph, offsets)?])
 }

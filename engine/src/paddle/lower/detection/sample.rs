@@ -1,13 +1,14 @@
 //! Ops that read an image at points which the network computes.
 
-use super::shorthand::{Built, ending_in, image_offsets, pick, reshape, size, table, to_nhwc};
+use super::shorthand::{Built, ending_in, image_offsets, pick, reshape, table, to_nhwc};
 use crate::dtype::DType;
 use crate::error::{bail, ensure};
-use crate::graph::Binary::{Less, Max, Min};
-use crate::graph::Unary::Abs;
+use crate::graph::Binary::{Max, Min};
+use crate::graph::Unary::{Abs, Floor, Round, RoundEven};
 use crate::graph::detection::{Alignment, Detection};
-use crate::graph::{Conv, Graph, Op, Padding, Symbol, ValueId, Window};
+use crate::graph::{Conv, Graph, Op, Padding, ValueId, Window};
 use crate::paddle::lower::{Call, Lowered, Rule, rule};
+use crate::paddle::program::Format;
 
 pub(super) const RULES: &[Rule] = &[
     rule("affine_grid", "affine_grid(Theta, output_shape)", affine_grid),
@@ -73,11 +74,13 @@ fn grid_sample(op: &mut Call) -> Lowered {
     if !matches!(padding, "zeros" | "border" | "reflection") {
         return Err(op.refuse("padding_mode"));
     }
+    // Paddle 2 rounds halves away from zero, and Paddle 3.3 to even.
+    let round = if let Format::Pir { .. } = op.program.format { RoundEven } else { Round };
     let (corners, dtype, graph) = (op.flag("align_corners", true)?, op.dtype_of(x), &mut *op.graph);
     let (image, grid) = (to_nhwc(graph, x)?, ending_in(graph, grid, 2)?);
     let mut along = |axis: usize| {
         let points = graph.slice(grid, 3, 1 - axis as i64..2 - axis as i64)?;
-        let size = size(graph, x, axis + 2)?;
+        let size = graph.size(x, axis + 2)?;
         let size = graph.cast(size, dtype)?;
         graph.map([points, size], |[point, size]| {
             // The grid's -1 and 1 are `span` apart, and `margin` outside the outer pixels' centres.
@@ -85,7 +88,7 @@ fn grid_sample(op: &mut Call) -> Lowered {
             let mut at = (point + 1.0) * (span / 2.0);
             if padding == "reflection" {
                 let (distance, period) = (at.unary(Abs), span * 2.0);
-                let rest = distance - floor(distance / period, dtype) * period;
+                let rest = distance - (distance / period).unary(Floor) * period;
                 at = rest.binary(Min, period - rest);
             }
             at = at - margin;
@@ -93,21 +96,12 @@ fn grid_sample(op: &mut Call) -> Lowered {
                 // A period of 0 has given NaN, which becomes 0 here.
                 at = at.binary(Max, at.constant(0.0)).binary(Min, size - 1.0);
             }
-            if mode == "nearest" { nearest(at, dtype) } else { at }
+            if mode == "nearest" { at.unary(round) } else { at }
         })
     };
     let operands = [image, along(0)?, along(1)?];
     let samples = graph.add(Op::Detection(Detection::Sample), &operands)?;
     Ok(graph.transpose(samples, &TO_NCHW)?)
-}
-
-fn floor(x: Symbol, dtype: DType) -> Symbol {
-    x.cast(DType::I64).cast(dtype)
-}
-
-fn nearest(x: Symbol, dtype: DType) -> Symbol {
-    let whole = floor(x.unary(Abs) + 0.5, dtype);
-    x.binary(Less, x.constant(0.0)).select(whole * -1.0, whole)
 }
 
 /// The samples of each position's taps are laid side by side, for an ordinary convolution to sum.
@@ -178,10 +172,10 @@ fn window_positions(
     slack: f64,
     stride: f64,
 ) -> Built {
-    let (input, given) = (size(graph, x, axis + 2)?, size(graph, shifts, axis + 2)?);
+    let (input, given) = (graph.size(x, axis + 2)?, graph.size(shifts, axis + 2)?);
     let count = graph.map([input], |[input]| (input + slack) / stride + 1.0)?;
     let positions = graph.add(Op::Range, &[count])?;
-    graph.add(Op::Reshape, &[positions, given])
+    graph.reshape(positions, &[given])
 }
 
 fn roi_align(op: &mut Call) -> Lowered {

@@ -1,9 +1,9 @@
 //! Ops that sort, and ops that keep as many elements as pass a test.
 
-use super::shorthand::{Built, ascending, nonzero, positions, rows_at, search, size};
+use super::shorthand::{Built, ascending, nonzero, search};
 use crate::dtype::DType;
 use crate::error::ensure;
-use crate::graph::Binary::{Equal, Less};
+use crate::graph::Binary::Equal;
 use crate::graph::Unary::Abs;
 use crate::graph::{Graph, Op, Reduction, ValueId};
 use crate::paddle::lower::{Call, Lowered, Rule, outputs_rule, rule};
@@ -22,7 +22,7 @@ fn argsort(op: &mut Call) -> Lowered<Vec<ValueId>> {
     // Ours always is.
     op.ignore("stable");
     let (x, axis) = lines(op)?;
-    let (count, descending) = (size(op.graph, x, axis)?, op.flag("descending", false)?);
+    let (count, descending) = (op.graph.size(x, axis)?, op.flag("descending", false)?);
     let indices = op.graph.add(Op::Sort { axis, descending }, &[x, count])?;
     elements_and_indices(op, x, axis, indices, true)
 }
@@ -76,10 +76,9 @@ fn search_sorted(op: &mut Call) -> Lowered {
     let mut places = search(op.graph, sorted, values, right)?;
     if op.dtype_of(values).is_float() {
         // Paddle puts both infinities last.
-        let end = size(op.graph, sorted, op.rank(sorted) - 1)?;
-        let end = op.graph.squeeze(end, &[0])?;
+        let end = op.graph.size(sorted, op.rank(sorted) - 1)?;
         places = op.graph.map([places, values, end], |[place, value, end]| {
-            value.unary(Abs).binary(Less, value.constant(f64::INFINITY)).select(place, end)
+            value.unary(Abs).below(f64::INFINITY).select(place, end)
         })?;
     }
     Ok(op.graph.cast(places, if narrow { DType::I32 } else { DType::I64 })?)
@@ -95,10 +94,10 @@ fn coordinates(op: &mut Call) -> Lowered {
     }
     let shape = graph.add(Op::Shape, &[x])?;
     let stride = |axis| {
-        let inner = graph.slice(shape, 0, axis + 1..i64::MAX)?;
+        let inner = graph.sizes(x, axis + 1..rank)?;
         graph.add(Op::Reduce { kind: Reduction::Product, axes: vec![0] }, &[inner])
     };
-    let strides = (0..rank as i64).map(stride).collect::<Built<Vec<_>>>()?;
+    let strides = (0..rank).map(stride).collect::<Built<Vec<_>>>()?;
     let strides = graph.concat(&strides, 0)?;
     Ok(graph.map([flat, strides, shape], |[flat, stride, size]| {
         flat / stride - flat / stride / size * size
@@ -109,7 +108,7 @@ fn masked_select(op: &mut Call) -> Lowered {
     let (x, mask, graph) = (op.tensor("X")?, op.tensor("Mask")?, &mut *op.graph);
     let [x, mask] = broadcast(graph, [x, mask])?;
     let (x, indices) = (graph.flatten(x)?, nonzero(graph, mask)?);
-    Ok(rows_at(graph, x, indices)?)
+    Ok(graph.gather(x, 0, indices)?)
 }
 
 fn broadcast(graph: &mut Graph, pair: [ValueId; 2]) -> Built<[ValueId; 2]> {
@@ -118,7 +117,7 @@ fn broadcast(graph: &mut Graph, pair: [ValueId; 2]) -> Built<[ValueId; 2]> {
         let padded = graph.unsqueeze(x, &Vec::from_iter(0..rank - graph.fact(x).rank()))?;
         graph.add(Op::Shape, &[padded])
     });
-    let shape = graph.map([a?, b?], |[a, b]| a.binary(Equal, a.constant(1.0)).select(b, a))?;
+    let shape = graph.map([a?, b?], |[a, b]| a.equals(1.0).select(b, a))?;
     let [a, b] = pair.map(|x| graph.add(Op::Expand, &[x, shape]));
     Ok([a?, b?])
 }
@@ -135,21 +134,21 @@ fn unique(op: &mut Call) -> Lowered<Vec<ValueId>> {
     let graph = &mut *op.graph;
     let x = graph.flatten(x)?;
     let order = ascending(graph, x)?;
-    let sorted = rows_at(graph, x, order)?;
-    let (first_equal, own) = (search(graph, sorted, sorted, false)?, positions(graph, x, 0)?);
+    let sorted = graph.gather(x, 0, order)?;
+    let (first_equal, own) = (search(graph, sorted, sorted, false)?, graph.indices(x, 0)?);
     let is_first = graph.map([first_equal, own], |[first, own]| first.binary(Equal, own))?;
     let starts = nonzero(graph, is_first)?;
-    let mut firsts = rows_at(graph, order, starts)?;
-    let distinct = rows_at(graph, x, firsts)?;
+    let mut firsts = graph.gather(order, 0, starts)?;
+    let distinct = graph.gather(x, 0, firsts)?;
     let (mut which, ends) =
         (search(graph, distinct, x, false)?, search(graph, sorted, distinct, true)?);
     let mut counts = graph.map([starts, ends], |[start, end]| end - start)?;
     if !sorts {
         let order = ascending(graph, firsts)?;
         let places = ascending(graph, order)?;
-        (firsts, counts) = (rows_at(graph, firsts, order)?, rows_at(graph, counts, order)?);
-        which = rows_at(graph, places, which)?;
+        (firsts, counts) = (graph.gather(firsts, 0, order)?, graph.gather(counts, 0, order)?);
+        which = graph.gather(places, 0, which)?;
     }
     let [first, which, counts] = [firsts, which, counts].map(|x| graph.cast(x, dtype));
-    Ok(vec![rows_at(graph, x, firsts)?, first?, which?, counts?])
+    Ok(vec![graph.gather(x, 0, firsts)?, first?, which?, counts?])
 }

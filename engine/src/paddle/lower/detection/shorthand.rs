@@ -3,31 +3,16 @@
 use crate::dtype::DType;
 use crate::error::{Fault, ensure};
 use crate::graph::detection::Detection;
+use crate::graph::sequence::Sequence;
 use crate::graph::{Graph, Op, ValueId};
 use crate::paddle::lower::{Call, Lowered};
 use crate::tensor::Tensor;
 
 pub(super) type Built<T = ValueId> = Result<T, Fault>;
 
-/// One dimension of `x`, as `int64 [1]`.
-pub(super) fn size(graph: &mut Graph, x: ValueId, axis: usize) -> Built {
-    let shape = graph.add(Op::Shape, &[x])?;
-    pick(graph, shape, 0, &[axis as i64])
-}
-
-/// The positions along one axis of `x`, as `int64`.
-pub(super) fn positions(graph: &mut Graph, x: ValueId, axis: usize) -> Built {
-    let size = size(graph, x, axis)?;
-    graph.add(Op::Range, &[size])
-}
-
 pub(super) fn pick(graph: &mut Graph, x: ValueId, axis: usize, indices: &[i64]) -> Built {
     let indices = graph.integers(indices);
-    graph.add(Op::Gather { axis }, &[x, indices])
-}
-
-pub(super) fn rows_at(graph: &mut Graph, x: ValueId, indices: ValueId) -> Built {
-    graph.add(Op::Gather { axis: 0 }, &[x, indices])
+    graph.gather(x, axis, indices)
 }
 
 pub(super) fn first_rows(graph: &mut Graph, x: ValueId, count: ValueId) -> Built {
@@ -59,7 +44,7 @@ pub(super) fn ending_in(graph: &mut Graph, x: ValueId, size: i64) -> Built {
 
 /// The order that sorts a vector.
 pub(super) fn ascending(graph: &mut Graph, x: ValueId) -> Built {
-    let count = size(graph, x, 0)?;
+    let count = graph.size(x, 0)?;
     graph.add(Op::Sort { axis: 0, descending: false }, &[x, count])
 }
 
@@ -73,19 +58,14 @@ pub(super) fn search(graph: &mut Graph, sorted: ValueId, values: ValueId, right:
     graph.add(Op::Detection(Detection::Search { right }), &[sorted, values])
 }
 
-/// Where the rows of `boxes` divide among images: by `counts`, or by their LoD, or not at all.
-pub(super) fn image_offsets(op: &mut Call, boxes: ValueId, counts: Option<ValueId>) -> Lowered {
-    let ends = match (counts, op.lod.get(boxes)) {
-        (Some(counts), _) => {
-            let counts = op.graph.flatten(counts)?;
-            let counts = op.graph.cast(counts, DType::I64)?;
-            op.graph.add(Op::CumSum { axis: 0, exclusive: false, reverse: false }, &[counts])?
-        }
-        (None, Some(offsets)) => return Ok(offsets),
-        (None, None) => size(op.graph, boxes, 0)?,
+/// Where the rows of `boxes` divide among images: by `counts`, or else by their LoD.
+pub(super) fn image_offsets(op: &mut Call, boxes: ValueId, counts: Option<ValueId>) -> Built {
+    let Some(counts) = counts else {
+        return op.lod.demand(op.graph, op.program, op.operation, boxes);
     };
-    let start = op.graph.integers([0]);
-    Ok(op.graph.concat(&[start, ends], 0)?)
+    let (start, counts) = (op.graph.integers([0]), op.graph.cast(counts, DType::I64)?);
+    let counts = op.graph.list(&[start, counts])?;
+    op.graph.add(Op::CumSum { axis: 0, exclusive: false, reverse: false }, &[counts])
 }
 
 /// The `int32` number of rows between each two offsets.
@@ -97,8 +77,7 @@ pub(super) fn counts(graph: &mut Graph, offsets: ValueId) -> Built {
 
 /// Which image each row of `boxes` belongs to.
 pub(super) fn owners(graph: &mut Graph, boxes: ValueId, offsets: ValueId) -> Built {
-    let (ends, rows) = (graph.slice(offsets, 0, 1..i64::MAX)?, positions(graph, boxes, 0)?);
-    search(graph, ends, rows, true)
+    graph.add(Op::Sequence(Sequence::Owners), &[offsets, boxes])
 }
 
 /// A list of numbers, at the precision that Paddle keeps it in.

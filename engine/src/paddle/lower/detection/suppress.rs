@@ -1,9 +1,8 @@
 //! Non-maximum suppression.
 
-use super::shorthand::{Built, counts, first_rows, image_offsets, reshape, size, table};
+use super::shorthand::{Built, counts, first_rows, image_offsets, reshape, table};
 use crate::dtype::DType;
 use crate::error::{bail, ensure};
-use crate::graph::Binary::Equal;
 use crate::graph::detection::{Contest, Detection, Order, Overlap, Suppression};
 use crate::graph::{Graph, Op, ValueId};
 use crate::paddle::lower::{Call, Lowered, Rule, outputs_rule, rule};
@@ -61,7 +60,7 @@ impl Survivors {
 }
 
 fn even_offsets(graph: &mut Graph, x: ValueId) -> Built {
-    let (images, each) = (size(graph, x, 0)?, size(graph, x, 1)?);
+    let (images, each) = (graph.size(x, 0)?, graph.size(x, 1)?);
     let bounds = graph.map([images], |[images]| images + 1.0)?;
     let bounds = graph.add(Op::Range, &[bounds])?;
     graph.map([bounds, each], |[image, each]| image * each)
@@ -90,7 +89,7 @@ fn by_class(op: &mut Call, contest: Contest, order: Order) -> Lowered<Survivors>
     match (op.rank(boxes), op.rank(scores), order) {
         (3, 3, _) => {
             let boxes = op.graph.unsqueeze(boxes, &[2])?;
-            let classes = size(op.graph, scores, 1)?;
+            let classes = op.graph.size(scores, 1)?;
             let scores = op.graph.transpose(scores, &[0, 2, 1])?;
             let found = Survivors::find(op.graph, spec, [boxes, scores], None)?;
             let sources = op
@@ -123,7 +122,7 @@ fn multiclass_with_lod(op: &mut Call) -> Lowered<Vec<ValueId>> {
     let either = |graph: &mut Graph, if_none: &[i64], otherwise| {
         let if_none = graph.integers(if_none);
         graph.map([found.total, if_none, otherwise], |[total, if_none, otherwise]| {
-            total.binary(Equal, total.constant(0.0)).select(if_none, otherwise)
+            total.equals(0.0).select(if_none, otherwise)
         })
     };
     let (origin, width) = (graph.integers([0, 0]), graph.integers([6]));
@@ -164,8 +163,8 @@ fn in_given_order(op: &mut Call) -> Lowered {
     };
     let (boxes, graph) = (op.tensor("Boxes")?, &mut *op.graph);
     ensure!(graph.fact(boxes).rank() == 2, "{} is no list of boxes", graph.fact(boxes));
-    let (one, count) = (table(graph, boxes, &[], vec![1.0])?, size(graph, boxes, 0)?);
-    let scores = graph.add(Op::Expand, &[one, count])?;
+    let (one, count) = (table(graph, boxes, &[], vec![1.0])?, graph.size(boxes, 0)?);
+    let scores = graph.expand(one, &[count])?;
     let operands = [graph.unsqueeze(boxes, &[0, 2])?, graph.unsqueeze(scores, &[0, 2])?];
     let found = Survivors::find(graph, spec, operands, None)?;
     Ok(first_rows(graph, found.sources, found.total)?)

@@ -96,7 +96,7 @@ impl Lod {
 
     /// The offsets of a value that must have some. Paddle lets a caller give them to any input,
     /// so the one that its rows come from takes them, whatever it declares.
-    pub(super) fn demand(
+    pub(in crate::paddle::lower) fn demand(
         &mut self,
         graph: &mut Graph,
         program: &Program,
