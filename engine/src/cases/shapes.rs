@@ -110,6 +110,27 @@ fn softmax_and_products_along_an_outer_axis() {
 }
 
 #[test]
+fn a_channel_shuffle_that_is_written_as_reshapes() {
+    // The last of these moves pixels into the batch, and so is no shuffle of channels.
+    for (batch, pixels) in [(None, [4, 2]), (Some(0), [-1, 8]), (Some(-1), [2, 2])] {
+        let mut case = Case::new(0);
+        let x = case.input(&[2, 4, 2, 6]);
+        let graph = &mut case.graph;
+        let image = graph.transpose(x, &[0, 3, 1, 2]).unwrap();
+        let batch = match batch {
+            Some(stated) => graph.integer(stated),
+            None => graph.size(image, 0).unwrap(),
+        };
+        let [groups, whole, pixels] =
+            [&[2, 3][..], &[6], &pixels].map(|sizes| graph.integers(sizes));
+        let grouped = graph.reshape(image, &[batch, groups, pixels]).unwrap();
+        let dealt = graph.transpose(grouped, &[0, 2, 1, 3, 4]).unwrap();
+        let shuffled = graph.reshape(dealt, &[batch, whole, pixels]).unwrap();
+        case.check(&[grouped, shuffled]);
+    }
+}
+
+#[test]
 pub(super) fn every_element_size_is_moved_whole() {
     for dtype in [DType::U8, DType::F16, DType::I32, DType::F64] {
         let mut case = Case::new(0);

@@ -4,6 +4,8 @@
 //! a transpose's input just as well is made to, and its result is transposed instead. When the
 //! next convolution transposes that back, the two vanish, and the whole network is NHWC.
 
+mod reshape;
+
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -75,6 +77,7 @@ impl Layout<'_> {
                 let shape = self.reorder(node.inputs[1], &inverse(&order))?;
                 return self.add_then_transpose(Op::Expand, &[source, shape], &order);
             }
+            Op::Reshape => return self.sink_reshape(node, source, &order),
             Op::Regroup { ref groups } => match regroup_source(groups, &order) {
                 Some((groups, order)) => (Op::Regroup { groups }, order),
                 None => return Ok(None),
@@ -82,6 +85,23 @@ impl Layout<'_> {
             _ => return Ok(None),
         };
         self.add_then_transpose(op, &[&[source], &node.inputs[1..]].concat(), &order)
+    }
+
+    fn sink_reshape(
+        &mut self,
+        node: &Node,
+        source: ValueId,
+        order: &[usize],
+    ) -> Result<Option<Vec<ValueId>>, Fault> {
+        let [x, shape] = [node.inputs[0], node.inputs[1]];
+        let Some(count) = reshape::channel_axes(self.graph, x, order, shape) else {
+            return Ok(None);
+        };
+        // What the transpose does among the channels' own axes still has to be done.
+        let image = self.transpose(source, &[&[0, 1, 2], &order[1..order.len() - 2]].concat())?;
+        let order = Vec::from_iter([0].into_iter().chain(3..3 + count).chain([1, 2]));
+        let shape = self.reorder(shape, &inverse(&order))?;
+        self.add_then_transpose(Op::Reshape, &[image, shape], &order)
     }
 
     fn sink_all_operands(&mut self, node: &Node) -> Result<Option<Vec<ValueId>>, Fault> {

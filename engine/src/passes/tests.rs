@@ -43,6 +43,14 @@ fn assert_nodes(graph: &Graph, expected: &str) {
     assert_eq!(nodes, Vec::from_iter(expected.lines().map(str::trim)), "in\n{text}");
 }
 
+fn transposes(graph: &Graph) -> Vec<&[usize]> {
+    let orders = graph.nodes().iter().filter_map(|node| match &node.op {
+        Op::Transpose { order } => Some(&order[..]),
+        _ => None,
+    });
+    orders.collect()
+}
+
 fn operand(graph: &Graph, node: usize, index: usize) -> &[f32] {
     graph.fact(graph.nodes()[node].inputs[index]).constant().unwrap().as_slice().unwrap()
 }
@@ -128,9 +136,30 @@ fn padding_and_repeating_leave_an_image_channels_last() {
         let image = g.merge_axes(tiled, 2..4).unwrap();
         conv_nchw(g, image)
     });
-    let is_transpose = |at: &usize| matches!(graph.nodes()[*at].op, Op::Transpose { .. });
-    let count = graph.nodes().len();
-    assert_eq!(Vec::from_iter((0..count).filter(is_transpose)), [0, count - 1], "in\n{graph}");
+    assert_eq!(transposes(&graph), [[0, 2, 3, 1], [0, 3, 1, 2]], "in\n{graph}");
+}
+
+#[test]
+fn channels_are_shuffled_in_place_if_the_batch_is_seen_to_stay() {
+    let shuffled = |batch: fn(&mut Graph, ValueId) -> ValueId| {
+        after(&[layout::run], |g| {
+            let x = input(g, &[0, 2, 0, 0]);
+            let halves = [conv_nchw(g, x), conv_nchw(g, x)];
+            let image = g.concat(&halves, 1).unwrap();
+            let (batch, sizes) = (batch(g, image), g.integers([2, 2, 7, 7]));
+            let groups = g.reshape(image, &[batch, sizes]).unwrap();
+            let (dealt, sizes) =
+                (g.transpose(groups, &[0, 2, 1, 3, 4]).unwrap(), g.integers([4, 7, 7]));
+            let image = g.reshape(dealt, &[batch, sizes]).unwrap();
+            let half = g.slice(image, 1, 0..2).unwrap();
+            conv_nchw(g, half)
+        })
+    };
+    let in_place: [&[usize]; 3] = [&[0, 2, 3, 1], &[0, 1, 2, 4, 3], &[0, 3, 1, 2]];
+    assert_eq!(transposes(&shuffled(|g, image| g.size(image, 0).unwrap())), in_place);
+    assert_eq!(transposes(&shuffled(|g, _| g.integer(0))), in_place);
+    assert_eq!(transposes(&shuffled(|g, _| g.integer(-1))).len(), 5);
+    assert_eq!(transposes(&shuffled(|g, image| g.size(image, 2).unwrap())).len(), 5);
 }
 
 #[test]
