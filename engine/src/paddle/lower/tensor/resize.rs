@@ -1,7 +1,7 @@
 //! Interpolation of lines, images and volumes.
 
-use super::integer_entries;
 use super::layout::with_channels_last;
+use super::{filler, integer_entries};
 use crate::dtype::DType::{self, F32, F64, I64};
 use crate::error::{Fault, ensure};
 use crate::graph::Binary::{And, Equal, LessEqual, Min};
@@ -53,6 +53,8 @@ struct Request {
 
 enum Scales {
     Known(Vec<f32>),
+    /// Paddle 3.3 keeps them as `float64`, which gives other sizes unless `float32` holds them too.
+    Precise(Vec<f64>),
     Computed(Vec<ValueId>),
 }
 
@@ -108,11 +110,16 @@ fn scales(op: &mut Call, count: usize) -> Lowered<Option<Scales>> {
     };
     let scales: Vec<_> = match stated.len() {
         0 => return Ok(None),
-        1 => vec![stated[0].real() as f32; count],
-        each if each == count => stated.iter().map(|scale| scale.real() as f32).collect(),
+        1 => vec![stated[0].real(); count],
+        each if each == count => stated.iter().map(|scale| scale.real()).collect(),
         _ => return Err(op.refuse(SCALE)),
     };
-    Ok(scales.iter().all(|&scale| scale > 0.0).then_some(Scales::Known(scales)))
+    if !scales.iter().all(|&scale| scale > 0.0) {
+        return Ok(None);
+    }
+    let narrowed = Vec::from_iter(scales.iter().map(|&scale| scale as f32));
+    let is_exact = narrowed.iter().map(|&scale| f64::from(scale)).eq(scales.iter().copied());
+    Ok(Some(if is_exact { Scales::Known(narrowed) } else { Scales::Precise(scales) }))
 }
 
 /// Fails the run unless `size` can be the side of an image, by resizing no images to it.
@@ -137,7 +144,7 @@ impl Request {
         let scale = match &self.scales {
             None => None,
             Some(Scales::Known(all)) => Some([if rank == 4 { all[0] } else { 1.0 }, all[rank - 3]]),
-            Some(Scales::Computed(_)) => return None,
+            Some(Scales::Precise(_) | Scales::Computed(_)) => return None,
         };
         Some(Resize {
             method,
@@ -190,25 +197,24 @@ impl Request {
     /// The sizes of the input and the output along `axis`, and the step between samples.
     fn geometry(&self, graph: &mut Graph, x: ValueId, axis: usize) -> Result<[ValueId; 3], Fault> {
         let input = graph.size(x, axis)?;
-        let scale = match &self.scales {
-            Some(Scales::Computed(all)) => all[axis - 1],
-            Some(Scales::Known(all)) => {
-                graph.constant(Tensor::vector(vec![f64::from(all[axis - 1])]).reshaped([]))
-            }
-            None => graph.integer(1),
+        let (scale, dtype) = match &self.scales {
+            Some(Scales::Computed(all)) => (all[axis - 1], F32),
+            Some(Scales::Known(all)) => (filler(graph, F64, all[axis - 1].into())?, F32),
+            Some(Scales::Precise(all)) => (filler(graph, F64, all[axis - 1])?, F64),
+            None => (graph.integer(1), F32),
         };
         let output = match &self.sizes {
             Some(sizes) => sizes[axis - 1],
             None => graph.map([input, scale], |[input, scale]| {
-                (input.cast(F32) * scale.cast(F32)).cast(I64)
+                (input.cast(dtype) * scale.cast(dtype)).cast(I64)
             })?,
         };
         let output = checked_side(graph, output)?;
-        let step = graph.map([input, output, scale], |sizes| {
-            let [input, output, scale] = sizes.map(|each| each.cast(F32));
+        let step = graph.map([input, output, scale], |[input, output, scale]| {
+            let (input, output, scale) = (input.cast(F32), output.cast(F32), scale.cast(F64));
             let step = match self.sampling {
                 Sampling::AlignCorners => (input - 1.0) / (output - 1.0),
-                _ if self.step_from_scale => scale.constant(1.0) / scale,
+                _ if self.step_from_scale => (scale.constant(1.0) / scale).cast(F32),
                 _ => input / output,
             };
             output.binary(Equal, output.constant(1.0)).select(step.constant(0.0), step).cast(F64)
