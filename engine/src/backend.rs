@@ -7,12 +7,10 @@ use crate::error::{Fault, Result};
 use crate::graph::{Fact, Graph, ValueId};
 use crate::options::Device;
 use crate::plan::{Peak, Plan};
+use crate::profile::StepProfile;
 use crate::run::RunOptions;
 use crate::tensor::Tensor;
 use crate::{cpu, cuda};
-
-/// A cache line, and the widest vector.
-const CPU_ALIGNMENT: usize = 64;
 
 pub(crate) enum Program {
     Cpu(cpu::Program),
@@ -56,11 +54,10 @@ impl Program {
     }
 
     pub fn plan(&self, start: usize, given: Vec<(ValueId, Fact)>) -> Result<Plan, Fault> {
-        let alignment = match self {
-            Self::Cpu(_) => CPU_ALIGNMENT,
-            Self::Cuda(_) => cuda::ALIGNMENT,
-        };
-        Plan::new(self.graph(), start, given, alignment)
+        match self {
+            Self::Cpu(program) => program.plan(start, given),
+            Self::Cuda(program) => Plan::new(program.graph(), start, given, cuda::ALIGNMENT, |_| 1),
+        }
     }
 
     /// The host memory that a run of `plan` takes. Fails if the plan is too large for its card.
@@ -97,10 +94,11 @@ impl Program {
         arena: &mut [u8],
         team: Option<&mut Team>,
         options: &RunOptions,
+        profile: &mut Vec<StepProfile>,
     ) -> Result<Vec<Tensor>> {
         match (self, executable, team) {
             (Self::Cpu(program), Executable::Cpu(executable), Some(team)) => {
-                program.run(executable, inputs, arena, team, options)
+                program.run(executable, inputs, arena, team, options, profile)
             }
             (Self::Cuda(program), Executable::Cuda(executable), _) => {
                 program.run(executable, &inputs, options)

@@ -130,7 +130,14 @@ impl Machine for Job<'_> {
         };
         loop {
             let (arena, team) = (self.lease.arena(), self.team.as_mut());
-            tensors = program.run(&executable, tensors, arena, team, self.options)?;
+            tensors = program.run(
+                &executable,
+                tensors,
+                arena,
+                team,
+                self.options,
+                &mut self.run.steps,
+            )?;
             self.run.compute += self.watch.lap();
             let Some(resume) = &executable.plan().resume else { return Ok(tensors) };
             let held = held.saturating_add(executable.plan().peak().tensors);

@@ -4,9 +4,11 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
+use crate::profile::StepProfile;
 use crate::tensor::Tensor;
 
-/// When a run gives up. Both are looked at while it waits for memory, and before each step.
+/// How to run. The two reasons to give up are looked at during a wait for memory, and before each
+/// step.
 #[derive(Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct RunOptions<'a> {
@@ -15,6 +17,8 @@ pub struct RunOptions<'a> {
     /// Once this gives true, the run fails with [`Error::Cancelled`]. It is called often, on the
     /// caller's thread, and must not panic.
     pub is_cancelled: Option<&'a dyn Fn() -> bool>,
+    /// Whether to fill [`Run::steps`]. Only a model on the CPU does.
+    pub profile: bool,
 }
 
 impl RunOptions<'_> {
@@ -50,6 +54,8 @@ pub struct Run {
     pub waiting: Duration,
     /// Running the plans' steps.
     pub compute: Duration,
+    /// In the order in which they ran, if [`RunOptions::profile`] was set.
+    pub steps: Vec<StepProfile>,
 }
 
 /// Measures stretches of time that follow one another.

@@ -26,7 +26,10 @@ impl<'a> Memory<'a> {
     }
 
     /// An input that the device keeps has no bytes, nor has one that is updated in place.
-    pub fn operands<'s>(&'s mut self, step: &'s Step) -> (Vec<View<'s>>, Vec<ViewMut<'s>>) {
+    ///
+    /// Of `steps` that run as one, these are the inputs of all and the outputs of the last.
+    pub fn operands<'s>(&'s mut self, steps: &'s [Step]) -> (Vec<View<'s>>, Vec<ViewMut<'s>>) {
+        let step = &steps[steps.len() - 1];
         let mut written: Vec<Option<&mut [u8]>> = step.outputs.iter().map(|_| None).collect();
 
         // Cutting the outputs out of the arena leaves the gaps that the inputs lie in.
@@ -61,7 +64,7 @@ impl<'a> Memory<'a> {
         let nothing = bytemuck::cast_slice::<u64, u8>(&[]);
         let read = |operand: &'s Operand| {
             let bytes = match &operand.home {
-                Home::Device(_) => nothing,
+                Home::Device(_) | Home::Passing => nothing,
                 _ if operand.count() == 0 => nothing,
                 _ if step.in_place && std::ptr::eq(operand, &step.inputs[0]) => nothing,
                 Home::Constant(tensor) => &tensor.as_bytes()[span(operand)],
@@ -83,7 +86,7 @@ impl<'a> Memory<'a> {
             bytes: bytes.unwrap_or_else(|| bytemuck::cast_slice_mut::<u64, u8>(&mut [])),
         };
         (
-            step.inputs.iter().map(read).collect(),
+            steps.iter().flat_map(|step| &step.inputs).map(read).collect(),
             step.outputs.iter().zip(written).map(write).collect(),
         )
     }

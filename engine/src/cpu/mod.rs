@@ -15,15 +15,16 @@ mod sequence;
 mod weights;
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sampan_kernels::{Isa, Pool, Team};
 
 use crate::cache::Weight;
 use crate::dtype::DType;
 use crate::error::{Error, Fault, Result};
-use crate::graph::{Graph, Op};
+use crate::graph::{Fact, Graph, Op, ValueId};
 use crate::plan::{Plan, Step};
+use crate::profile::StepProfile;
 use crate::reference;
 use crate::run::RunOptions;
 use crate::tensor::Tensor;
@@ -33,6 +34,9 @@ pub(crate) use arena::{Lease, Weights};
 use memory::Memory;
 use primitive::{Kernel, Primitive};
 use weights::Packer;
+
+/// A cache line, and the widest vector.
+const ALIGNMENT: usize = 64;
 
 /// How long an arena outlives the last run that needed it.
 const ARENA_PATIENCE: Duration = Duration::from_secs(10);
@@ -97,10 +101,14 @@ impl Program {
         &self.graph
     }
 
+    pub fn plan(&self, start: usize, given: Vec<(ValueId, Fact)>) -> Result<Plan, Fault> {
+        Plan::new(&self.graph, start, given, ALIGNMENT, |_| 1)
+    }
+
     pub fn bind(&self, mut plan: Plan) -> Executable {
         plan.steps.retain(|step| step.outputs.iter().any(|output| output.count() > 0));
-        let bind = |step: &Step| self.kernels[step.node].as_ref()?(step);
-        Executable { primitives: plan.steps.iter().map(bind).collect(), plan }
+        let bind = |steps: &[Step]| self.kernels[steps[0].node].as_ref()?(&steps[0]);
+        Executable { primitives: groups(&plan).map(bind).collect(), plan }
     }
 
     pub fn weigh(&self, executable: &Executable) -> Weight {
@@ -118,6 +126,7 @@ impl Program {
         arena: &mut [u8],
         team: &mut Team,
         options: &RunOptions,
+        profile: &mut Vec<StepProfile>,
     ) -> Result<Vec<Tensor>> {
         let Executable { plan, primitives } = executable;
         let exhausted = |fault: Fault| Error::ResourceExhausted(fault.0);
@@ -126,18 +135,28 @@ impl Program {
             arena.fill(0xff);
         }
         let mut memory = Memory::new(plan, inputs, arena).map_err(exhausted)?;
-        for (step, primitive) in plan.steps.iter().zip(primitives) {
+        let mut times = Vec::new();
+        for (steps, primitive) in groups(plan).zip(primitives) {
             options.check()?;
-            let node = &self.graph.nodes()[step.node];
-            let (inputs, mut outputs) = memory.operands(step);
+            let (node, start) =
+                (&self.graph.nodes()[steps[0].node], options.profile.then(Instant::now));
+            let (inputs, mut outputs) = memory.operands(steps);
             match primitive {
                 Some(primitive) => primitive.run(&inputs, outputs[0].bytes, team),
                 None => reference::run(&node.op, &inputs, &mut outputs)
                     .map_err(|fault| Error::InvalidInput(fault.at(&node.origin).0))?,
             }
+            times.extend(start.map(|start| (start, start.elapsed())));
         }
+        let describe = |(steps, (start, took))| StepProfile::new(&self.graph, steps, start, took);
+        profile.extend(groups(plan).zip(times).map(describe));
         plan.results.iter().map(|result| memory.result(result).map_err(exhausted)).collect()
     }
+}
+
+/// The steps of each primitive.
+fn groups(plan: &Plan) -> impl Iterator<Item = &[Step]> {
+    plan.steps.split_inclusive(|step| !step.joined)
 }
 
 /// The kernel of an op that has no weights. `floats` says that its first operand is `float32`.

@@ -193,6 +193,7 @@ impl<'a> Binder<'a> {
             &Home::Input(index) => Address::Tensors(self.script.inputs[index]),
             Home::Arena => Address::Tensors(self.arena),
             &Home::Result(index) => Address::Tensors(self.results[index]),
+            Home::Passing => unreachable!("no steps are joined on a card"),
             Home::Device(value) => self.constants[value],
             Home::Constant(tensor) => {
                 return self.table(&tensor.as_bytes()[operand.offset..][..operand.bytes()]);

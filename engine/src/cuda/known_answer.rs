@@ -24,7 +24,7 @@ pub(super) fn check(gpu: &Arc<Gpu>) -> Result<()> {
     let program = Program::new(gpu, graph(matrix(shift)).map_err(broken)?, Precision::F32)?;
     let input = program.graph().inputs()[0].value;
     let given = vec![(input, program.graph().fact(input).clone())];
-    let plan = Plan::new(program.graph(), 0, given, ALIGNMENT).map_err(broken)?;
+    let plan = Plan::new(program.graph(), 0, given, ALIGNMENT, |_| 1).map_err(broken)?;
     match program.run(&program.bind(plan), &[matrix(x)], &RunOptions::default())? == [expected] {
         true => Ok(()),
         false => Err(Error::Device("the card gave a wrong answer to a known problem".into())),

@@ -13,7 +13,8 @@ fn plan(
     graph.set_origin("the node");
     let y = build(&mut graph, x);
     graph.output("y", y);
-    Plan::new(&graph, 0, vec![(x, Fact::of_shape(DType::F32, shape))], 64).map_err(|fault| fault.0)
+    Plan::new(&graph, 0, vec![(x, Fact::of_shape(DType::F32, shape))], 64, |_| 1)
+        .map_err(|fault| fault.0)
 }
 
 #[test]

@@ -4,11 +4,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::Result;
-use sampan_engine::Model;
+use anyhow::{Result, ensure};
+use sampan_engine::{Device, Model, RunOptions};
 use serde::Serialize;
 
 use super::EngineArgs;
+use super::profile::{Profile, Row};
 use super::report::Report;
 use crate::samples::Sample;
 use crate::samples::seeded::NamedShape;
@@ -42,20 +43,34 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Also print each primitive's time, share, GFLOP/s and GB/s
+    #[arg(long)]
+    profile: bool,
+
+    /// Write the timed runs' steps as a timeline that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+
     #[command(flatten)]
     engine: EngineArgs,
 }
 
 #[derive(Serialize)]
-struct Timings {
+struct Timings<'p> {
     load_ms: f64,
     runs_ms: Vec<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<Vec<Row<'p>>>,
 }
 
 pub fn main(args: &Args) -> Result<()> {
     let engine = args.engine.start()?;
     let (model, load_ms) = timed(|| Ok(engine.load(&args.model, &args.engine.load_options())?))?;
-    let timings = Timings { load_ms, runs_ms: time_runs(&model, args)? };
+    let (runs_ms, profile) = time_runs(&model, args)?;
+    if let Some(path) = &args.trace {
+        profile.write_trace(path)?;
+    }
+    let timings = Timings { load_ms, runs_ms, profile: args.profile.then(|| profile.rows()) };
 
     let mut report = Report::default();
     if args.json {
@@ -72,11 +87,20 @@ pub fn main(args: &Args) -> Result<()> {
         ));
         report.line(format_args!("Cache\t{} hits, {} misses\n", cache.hits, cache.misses));
         tabulate(timings.runs_ms, &mut report);
+        if args.profile {
+            profile.tabulate(&mut report);
+        }
     }
     report.print()
 }
 
-fn time_runs(model: &Model, args: &Args) -> Result<Vec<f64>> {
+fn time_runs(model: &Model, args: &Args) -> Result<(Vec<f64>, Profile)> {
+    let mut options = RunOptions::default();
+    options.profile = args.profile || args.trace.is_some();
+    ensure!(
+        !options.profile || model.device() == Device::Cpu,
+        "--profile and --trace need --device cpu"
+    );
     let samples = if args.inputs.is_empty() {
         vec![Sample::seeded(model.inputs(), &args.shape)?]
     } else {
@@ -86,7 +110,11 @@ fn time_runs(model: &Model, args: &Args) -> Result<Vec<f64>> {
         samples[0].run(model)?;
     }
     let passes = (0..args.repeats.get()).flat_map(|_| &samples);
-    passes.map(|sample| timed(|| sample.run(model)).map(|(_outputs, ms)| ms)).collect()
+    let time = |sample: &Sample| {
+        timed(|| sample.run_with(model, &options)).map(|(run, ms)| (ms, run.steps))
+    };
+    let (runs_ms, steps) = passes.map(time).collect::<Result<_>>()?;
+    Ok((runs_ms, Profile(steps)))
 }
 
 /// The result of `work`, and the milliseconds that it took.

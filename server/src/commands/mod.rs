@@ -6,6 +6,7 @@ pub mod run;
 pub mod serve;
 
 mod compare;
+mod profile;
 mod report;
 
 use std::num::NonZeroUsize;

@@ -7,7 +7,7 @@ pub mod text;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use sampan_engine::{Model, Tensor, TensorSpec};
+use sampan_engine::{Model, Run, RunOptions, Tensor, TensorSpec};
 
 use self::seeded::NamedShape;
 
@@ -32,7 +32,11 @@ impl Sample {
     }
 
     pub fn run(&self, model: &Model) -> Result<Vec<Tensor>> {
-        model.run(&self.inputs).with_context(|| format!("cannot run {}", self.origin))
+        Ok(self.run_with(model, &RunOptions::default())?.outputs)
+    }
+
+    pub fn run_with(&self, model: &Model, options: &RunOptions) -> Result<Run> {
+        model.run_with(&self.inputs, options).with_context(|| format!("cannot run {}", self.origin))
     }
 }
 

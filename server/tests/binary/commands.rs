@@ -147,6 +147,26 @@ fn bench_times_every_file_in_every_pass() {
 }
 
 #[test]
+fn bench_profiles_and_traces_each_primitive() {
+    let desk = Desk::new();
+    let line = "bench model --repeats 3 --inputs seven.npz --profile";
+    assert_mentions(&desk.exits_with(0, line), &["GFLOP/s", "conv 3x3", "100.0%"]);
+    let json = desk.exits_with(0, &format!("{line} --json --trace trace.json"));
+    let timings: Value = serde_json::from_str(&json).unwrap();
+    let rows = timings["profile"].as_array().unwrap();
+    let first =
+        rows.iter().find(|row| row["input_shape"] == serde_json::json!([1, 8, 8, 1])).unwrap();
+    let outputs: f64 =
+        first["output_shape"].as_array().unwrap().iter().filter_map(Value::as_f64).product();
+    assert!((first["gflop"].as_f64().unwrap() * 1e9 - 2.0 * 9.0 * outputs).abs() < 0.5, "{first}");
+
+    let trace: Value = serde_json::from_slice(&fs::read(desk.path("trace.json")).unwrap()).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    assert_eq!(events.len(), 3 * (1 + rows.len()));
+    assert!(events.iter().map(|event| event["ts"].as_f64().unwrap()).is_sorted());
+}
+
+#[test]
 fn bench_seeds_its_inputs_or_says_which_shape_it_needs() {
     let desk = Desk::new();
     assert_mentions(&desk.exits_with(0, "bench model --shape image=2x1x9x9"), &["p99"]);

@@ -1,0 +1,333 @@
+//! Walks a graph with concrete shapes, and finds where each value comes from.
+
+use super::offsets::{self, Lifetime};
+use super::{Home, Operand, Plan, Resume, Step};
+use crate::error::{Fault, ensure};
+use crate::graph::{Fact, Graph, Node, Op, ValueId, infer, slice_range};
+use crate::reference;
+use crate::tensor::{Tensor, strides};
+
+/// The most steps that a device is offered to run as one.
+const MAX_JOINED: usize = 4;
+
+impl Plan {
+    /// Plans the nodes from `start` on. `given` describes the tensors that a run will bring.
+    /// Each buffer in the arena starts at a multiple of `alignment`.
+    ///
+    /// `join` is shown chains of steps, in which only the next reads each one's result, and tells
+    /// how many at the start of the chain the device will run as one.
+    pub fn new(
+        graph: &Graph,
+        start: usize,
+        given: Vec<(ValueId, Fact)>,
+        alignment: usize,
+        join: impl Fn(&[Step]) -> usize,
+    ) -> Result<Self, Fault> {
+        let mut planner = Planner::new(graph, alignment);
+        for (index, (value, fact)) in given.into_iter().enumerate() {
+            let (dtype, shape) = (fact.dtype, fact.shape().expect("a tensor has a shape"));
+            planner.given.push(Operand { dtype, shape, home: Home::Input(index), offset: 0 });
+            // Integers that have decided a size are there for the step's kernel to see.
+            let source = match fact.constant() {
+                Some(tensor) if fact.integers().is_some() => Source::Constant(tensor.clone()),
+                _ => Source::Input(index),
+            };
+            planner.slots[value.index()] = Some(Slot { fact, source, offset: 0 });
+        }
+        for (position, node) in graph.nodes().iter().enumerate().skip(start) {
+            if !planner.add(position, node).map_err(|fault| fault.at(&node.origin))? {
+                ensure!(
+                    position > start || start == 0,
+                    "{}: its size cannot be known",
+                    node.origin
+                );
+                let values = live_values(graph, position);
+                let resume = Resume { node: position, values: values.clone() };
+                return planner.finish(values, Some(resume), join);
+            }
+        }
+        planner.finish(graph.outputs().iter().map(|port| port.value).collect(), None, join)
+    }
+}
+
+struct Planner<'g> {
+    graph: &'g Graph,
+    alignment: usize,
+    given: Vec<Operand>,
+    /// By value. The graph's own constants get theirs when they are first read.
+    slots: Vec<Option<Slot>>,
+    buffers: Vec<Lifetime>,
+    steps: Vec<usize>,
+}
+
+#[derive(Clone)]
+struct Slot {
+    fact: Fact,
+    source: Source,
+    offset: usize,
+}
+
+#[derive(Clone, PartialEq)]
+enum Source {
+    Input(usize),
+    Constant(Tensor),
+    Device(ValueId),
+    Buffer(usize),
+}
+
+impl Slot {
+    /// A constant that has no elements is one that the device has taken.
+    fn constant((&value, fact): (&ValueId, Fact)) -> Self {
+        let source = fact.constant().cloned().map_or(Source::Device(value), Source::Constant);
+        Self { fact, source, offset: 0 }
+    }
+}
+
+impl<'g> Planner<'g> {
+    fn new(graph: &'g Graph, alignment: usize) -> Self {
+        Self {
+            graph,
+            alignment,
+            given: Vec::new(),
+            slots: vec![None; graph.value_count()],
+            buffers: Vec::new(),
+            steps: Vec::new(),
+        }
+    }
+
+    fn slot(&self, value: ValueId) -> &Slot {
+        self.slots[value.index()].as_ref().expect("a value is planned before it is read")
+    }
+
+    fn admit_constants(&mut self, values: &[ValueId]) {
+        for &value in values {
+            self.slots[value.index()]
+                .get_or_insert_with(|| Slot::constant((&value, self.graph.fact(value).clone())));
+        }
+    }
+
+    /// Returns false, having planned nothing, if the size of the node's output depends on data.
+    fn add(&mut self, position: usize, node: &Node) -> Result<bool, Fault> {
+        self.admit_constants(&node.inputs);
+        let inputs: Vec<_> = node.inputs.iter().map(|&input| &self.slot(input).fact).collect();
+        let facts = infer(&node.op, &inputs)?;
+        if facts.iter().any(|fact| fact.count().is_none()) {
+            return Ok(false);
+        }
+        let slots: Vec<Slot> = if facts.iter().all(|fact| fact.constant().is_some()) {
+            node.outputs.iter().zip(facts).map(Slot::constant).collect()
+        } else if let Some(tensors) = reference::fold(&node.op, &inputs, &facts, Fact::SMALL)? {
+            node.outputs
+                .iter()
+                .zip(tensors.into_iter().map(Fact::from))
+                .map(Slot::constant)
+                .collect()
+        } else if let Some(skipped) = alias(&node.op, &inputs, &facts[0]) {
+            let Slot { source, offset, .. } = self.slot(node.inputs[0]).clone();
+            let offset = offset + skipped * facts[0].dtype.size();
+            facts.into_iter().map(|fact| Slot { fact, source: source.clone(), offset }).collect()
+        } else {
+            self.keep_alive(&node.inputs);
+            let slots = match self.overwritable(position, node).cloned() {
+                Some(slot) => facts.into_iter().map(|fact| Slot { fact, ..slot.clone() }).collect(),
+                None => facts.into_iter().map(|fact| self.allocate(fact)).collect(),
+            };
+            self.steps.push(position);
+            slots
+        };
+        for (output, slot) in node.outputs.iter().zip(slots) {
+            self.slots[output.index()] = Some(slot);
+        }
+        Ok(true)
+    }
+
+    /// The first operand of an update, if no other operand and no later node needs its bytes.
+    fn overwritable(&self, position: usize, node: &Node) -> Option<&Slot> {
+        let Op::Update { .. } = node.op else { return None };
+        let target = self.slot(node.inputs[0]);
+        let whole = match target.source {
+            Source::Input(index) => target.fact.count() == Some(self.given[index].count()),
+            _ => self.whole_buffer(node.inputs[0]).is_some(),
+        };
+        let later = self.graph.nodes()[position + 1..].iter().flat_map(|node| &node.inputs);
+        let outputs = self.graph.outputs().iter().map(|port| &port.value);
+        let mut others = node.inputs[1..].iter().chain(later).chain(outputs);
+        let shares = |value: &ValueId| {
+            self.slots[value.index()].as_ref().is_some_and(|slot| slot.source == target.source)
+        };
+        (whole && !others.any(shares)).then_some(target)
+    }
+
+    fn allocate(&mut self, fact: Fact) -> Slot {
+        let (bytes, now) = (fact.count().unwrap_or(0) * fact.dtype.size(), self.steps.len());
+        self.buffers.push(Lifetime { bytes, first: now, last: now });
+        Slot { fact, source: Source::Buffer(self.buffers.len() - 1), offset: 0 }
+    }
+
+    /// Up to and including the step that comes next.
+    fn keep_alive(&mut self, values: &[ValueId]) {
+        for &value in values {
+            if let Source::Buffer(buffer) = self.slot(value).source {
+                self.buffers[buffer].last = self.steps.len();
+            }
+        }
+    }
+
+    fn finish(
+        mut self,
+        results: Vec<ValueId>,
+        resume: Option<Resume>,
+        join: impl Fn(&[Step]) -> usize,
+    ) -> Result<Plan, Fault> {
+        self.admit_constants(&results);
+        self.keep_alive(&results);
+        let mut steps: Vec<_> = self.steps.iter().map(|&node| self.step(node)).collect();
+        let mut homes = vec![Home::Arena; self.buffers.len()];
+        self.join_steps(&mut steps, &mut homes, join);
+        for (index, &value) in results.iter().enumerate() {
+            if let Some(buffer) = self.whole_buffer(value).filter(|&at| homes[at] == Home::Arena) {
+                homes[buffer] = Home::Result(index);
+            }
+        }
+        let elsewhere =
+            self.buffers.iter_mut().zip(&homes).filter(|(_, home)| **home != Home::Arena);
+        elsewhere.for_each(|(buffer, _)| buffer.bytes = 0);
+        let (offsets, arena_bytes) = offsets::assign(&self.buffers, self.alignment)?;
+
+        let place = |operands: &mut [Operand], values: &[ValueId]| {
+            for (operand, &value) in operands.iter_mut().zip(values) {
+                if let Source::Buffer(buffer) = self.slot(value).source {
+                    operand.home = homes[buffer].clone();
+                    operand.offset += offsets[buffer];
+                }
+            }
+        };
+        for Step { node, inputs, outputs, .. } in &mut steps {
+            place(inputs, &self.graph.nodes()[*node].inputs);
+            place(outputs, &self.graph.nodes()[*node].outputs);
+        }
+        let mut operands = self.operands(&results);
+        place(&mut operands, &results);
+        Ok(Plan { given: self.given, steps, results: operands, resume, arena_bytes })
+    }
+
+    /// Offers `join` each chain. What is joined reads and writes at once, so all of its buffers
+    /// live from its first step to its last.
+    fn join_steps(
+        &mut self,
+        steps: &mut [Step],
+        homes: &mut [Home],
+        join: impl Fn(&[Step]) -> usize,
+    ) {
+        let links: Vec<_> = (0..steps.len()).map(|at| self.link(at)).collect();
+        let mut start = 0;
+        while start < steps.len() {
+            let longest =
+                links[start..].iter().take(MAX_JOINED - 1).take_while(|link| link.is_some());
+            let end = start + join(&steps[start..=start + longest.count()]) - 1;
+            for (at, step) in (start..).zip(&mut steps[start..=end]).filter(|_| start < end) {
+                let Node { inputs, outputs, .. } = &self.graph.nodes()[step.node];
+                for &value in inputs.iter().chain(outputs) {
+                    if let Source::Buffer(buffer) = self.slot(value).source {
+                        let Lifetime { first, last, .. } = &mut self.buffers[buffer];
+                        (*first, *last) = (start.min(*first), end.max(*last));
+                    }
+                }
+                step.joined = at < end;
+                links[at]
+                    .filter(|_| step.joined)
+                    .into_iter()
+                    .for_each(|link| homes[link] = Home::Passing);
+            }
+            start = end + 1;
+        }
+    }
+
+    /// The buffer of the step's one result, if it is not empty, and the next step alone reads it:
+    /// once, and as it is.
+    fn link(&self, at: usize) -> Option<usize> {
+        let nodes = self.graph.nodes();
+        let (&[output], next) = (&nodes[self.steps[at]].outputs[..], *self.steps.get(at + 1)?)
+        else {
+            return None;
+        };
+        let (buffer, source) = (self.whole_buffer(output)?, &self.slot(output).source);
+        let reads = nodes[next].inputs.iter().filter(|&&input| self.slot(input).source == *source);
+        let Lifetime { bytes, first, last } = self.buffers[buffer];
+        (bytes > 0 && (first, last) == (at, at + 1) && reads.eq([&output])).then_some(buffer)
+    }
+
+    fn step(&self, node: usize) -> Step {
+        let Node { inputs, outputs, .. } = &self.graph.nodes()[node];
+        let in_place = self.slot(inputs[0]).source == self.slot(outputs[0]).source;
+        let (inputs, outputs) = (self.operands(inputs), self.operands(outputs));
+        Step { node, inputs, outputs, in_place, joined: false }
+    }
+
+    /// Those in a buffer are yet to be moved to where it lies.
+    fn operands(&self, values: &[ValueId]) -> Vec<Operand> {
+        let operand = |&value: &ValueId| {
+            let Slot { fact, source, offset } = self.slot(value);
+            let home = match source {
+                &Source::Input(index) => Home::Input(index),
+                Source::Constant(tensor) => Home::Constant(tensor.clone()),
+                &Source::Device(value) => Home::Device(value),
+                Source::Buffer(_) => Home::Arena,
+            };
+            let shape = fact.shape().expect("planned values have known shapes");
+            Operand { dtype: fact.dtype, shape, home, offset: *offset }
+        };
+        values.iter().map(operand).collect()
+    }
+
+    fn whole_buffer(&self, value: ValueId) -> Option<usize> {
+        let Slot { source: Source::Buffer(buffer), ref fact, .. } = *self.slot(value) else {
+            return None;
+        };
+        (fact.count() == Some(self.buffers[buffer].bytes / fact.dtype.size())).then_some(buffer)
+    }
+}
+
+/// What the nodes from `node` on, or the graph's outputs, need of those before.
+fn live_values(graph: &Graph, node: usize) -> Vec<ValueId> {
+    let read = graph.nodes()[node..].iter().flat_map(|node| node.inputs.iter().copied());
+    let mut values: Vec<_> = read.chain(graph.outputs().iter().map(|port| port.value)).collect();
+    values.retain(|&value| match graph.producer(value) {
+        Some(producer) => producer < node,
+        None => graph.inputs().iter().any(|port| port.value == value),
+    });
+    values.sort_unstable();
+    values.dedup();
+    values
+}
+
+/// If the output is a run of the first input's elements, how many come before it.
+fn alias(op: &Op, inputs: &[&Fact], output: &Fact) -> Option<usize> {
+    let x = inputs.first()?;
+    match op {
+        _ if op.only_renames() => Some(0),
+        Op::Expand => (x.count() == output.count()).then_some(0),
+        Op::Transpose { order } => {
+            order.iter().filter(|&&axis| x.dims[axis] != Some(1)).is_sorted().then_some(0)
+        }
+        Op::Slice { axes, steps } if steps.iter().all(|&step| step == 1) => {
+            let (from, to) = (x.shape()?, output.shape()?);
+            let outermost = to.iter().position(|&size| size != 1).map_or(to.len(), |axis| axis + 1);
+            if from[outermost..] != to[outermost..] || to.contains(&0) {
+                return None;
+            }
+            let (starts, ends, strides) =
+                (inputs[1].integers()?, inputs[2].integers()?, strides(&from));
+            let first = |entry: usize, axis: usize| {
+                slice_range(from[axis], starts[entry], ends[entry], 1).0
+            };
+            Some(
+                axes.iter()
+                    .enumerate()
+                    .map(|(entry, &axis)| first(entry, axis) * strides[axis])
+                    .sum(),
+            )
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,81 @@
+//! Where a run's time goes, step by step.
+
+use std::time::{Duration, Instant};
+
+use crate::graph::{Graph, Op};
+use crate::plan::{Home, Operand, Step};
+use crate::tensor::permuted;
+
+/// One step of a run, from [`RunOptions::profile`](crate::RunOptions::profile).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct StepProfile {
+    /// What it computes, such as `conv 3x3`. The text's form may change.
+    pub primitive: String,
+    /// The op of the model's file that it stands for, or the first of them.
+    pub origin: String,
+    /// The shape of its first operand. Images are NHWC.
+    pub input_shape: Vec<usize>,
+    /// The shape of its result.
+    pub output_shape: Vec<usize>,
+    /// When it began.
+    pub start: Instant,
+    /// How long it took.
+    pub duration: Duration,
+    /// Twice the multiplications that its products have when written out, however it saves some.
+    pub flops: u64,
+    /// The size of its operands and results together, less what stays within it.
+    pub bytes: u64,
+}
+
+impl StepProfile {
+    /// For `steps` that ran as one primitive.
+    pub(crate) fn new(graph: &Graph, steps: &[Step], start: Instant, duration: Duration) -> Self {
+        let op = |step: &Step| graph.nodes()[step.node].op.anchor();
+        let (first, last) = (&steps[0], &steps[steps.len() - 1]);
+        Self {
+            primitive: Vec::from_iter(steps.iter().map(|step| name(op(step)))).join(" + "),
+            origin: graph.nodes()[first.node].origin.to_string(),
+            input_shape: first.inputs[0].shape.clone(),
+            output_shape: last.outputs[0].shape.clone(),
+            start,
+            duration,
+            flops: steps.iter().map(|step| 2 * multiplications(op(step), step) as u64).sum(),
+            bytes: steps.iter().map(|step| bytes(op(step), step) as u64).sum(),
+        }
+    }
+}
+
+fn name(op: &Op) -> String {
+    match op {
+        Op::Elementwise(_) => "map".into(),
+        Op::MatMul(_) => "matmul".into(),
+        _ => op.to_string(),
+    }
+}
+
+fn multiplications(op: &Op, Step { inputs, outputs, .. }: &Step) -> usize {
+    let per_channel = || inputs[1].shape[1..].iter().product::<usize>();
+    match op {
+        Op::MatMul(orders) => {
+            outputs[0].count() * permuted(&orders.lhs_order, &inputs[0].shape).pop().unwrap_or(0)
+        }
+        Op::Conv(_) => outputs[0].count() * per_channel(),
+        Op::ConvTranspose(_) => inputs[0].count() * per_channel(),
+        _ => 0,
+    }
+}
+
+fn bytes(op: &Op, Step { inputs, outputs, .. }: &Step) -> usize {
+    match op {
+        // They read only as much of their operand as they give.
+        Op::Gather { .. } | Op::Slice { .. } => 2 * outputs[0].bytes(),
+        Op::Update { .. } => 2 * inputs[3].bytes(),
+        _ => inputs
+            .iter()
+            .chain(outputs)
+            .filter(|x| x.home != Home::Passing)
+            .map(Operand::bytes)
+            .sum(),
+    }
+}
