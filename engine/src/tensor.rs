@@ -4,8 +4,13 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use sampan_kernels::Buffer;
+
 use crate::dtype::{DType, Element};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Fault, Result, bail};
+
+/// From this size on a tensor gets huge pages, which take far fewer faults to fill.
+const LARGE: usize = 4 << 20;
 
 /// A dense, row-major array. Clones share their elements.
 #[derive(Clone)]
@@ -83,9 +88,15 @@ impl Tensor {
     pub(crate) fn zeros(dtype: DType, shape: impl Into<Vec<usize>>) -> Result<Self, Fault> {
         let shape = shape.into();
         let bytes = byte_size(dtype, &shape)?;
-        let words = bytemuck::allocation::try_zeroed_vec(bytes.div_ceil(8))
-            .map_err(|()| Fault(format!("no memory for {dtype} {shape:?}: {bytes} bytes")))?;
-        Ok(Self { dtype, shape, storage: Arc::new(Words { words, bytes }) })
+        let storage: Option<Arc<dyn Storage>> = match bytes {
+            LARGE.. => Buffer::zeroed(bytes).ok().map(|buffer| Arc::new(buffer) as _),
+            _ => (bytemuck::allocation::try_zeroed_vec(bytes.div_ceil(8)).ok())
+                .map(|words| Arc::new(Words { words, bytes }) as _),
+        };
+        let Some(storage) = storage else {
+            bail!("no memory for {dtype} {shape:?}: {bytes} bytes")
+        };
+        Ok(Self { dtype, shape, storage })
     }
 
     /// A tensor of rank 1.
@@ -196,6 +207,16 @@ fn invalid_input(fault: Fault) -> Error {
 trait Storage: Send + Sync {
     fn bytes(&self) -> &[u8];
     fn bytes_mut(&mut self) -> Option<&mut [u8]>;
+}
+
+impl Storage for Buffer {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        Some(self)
+    }
 }
 
 /// A caller's own vector.

@@ -9,6 +9,7 @@
 // Loops over the indices of small arrays are what unrolls into registers.
 #![allow(clippy::needless_range_loop)]
 
+mod attention;
 mod buffer;
 mod conv;
 mod copy;
@@ -24,8 +25,9 @@ mod rows;
 mod simd;
 mod strided;
 
+pub use attention::Attention;
 pub use buffer::Buffer;
-pub use conv::{DepthwiseFilter, DirectFilter, Geometry, TransposedFilter, WinogradFilter};
+pub use conv::{DepthwiseFilter, DirectFilter, Geometry, Source, TransposedFilter, WinogradFilter};
 pub use copy::{StridedCopy, concatenate};
 pub use elementwise::{Binary, Epilogue, Formula, Map, Term, Unary, for_runs};
 pub use gemm::Packed;

@@ -1,5 +1,7 @@
 //! Matrix products: by constant weights, and of two computed operands.
 
+use std::ops::Range;
+
 use crate::elementwise::Epilogue;
 use crate::gemm::{self, Layout, Packed, Panels, Rows};
 use crate::pool::Team;
@@ -34,9 +36,9 @@ pub fn dense(
 /// Each task packs the part of the right operand that it needs.
 #[derive(Debug)]
 pub struct BatchMatMul {
-    layout: Layout,
+    pub(crate) layout: Layout,
     batch: Vec<Axis>,
-    rows: usize,
+    pub(crate) rows: usize,
     lhs_row_stride: usize,
     /// Along the depth, and along the columns.
     rhs_strides: [usize; 2],
@@ -65,39 +67,41 @@ impl BatchMatMul {
         out: &mut [f32],
         team: &mut Team,
     ) {
-        let [depth_stride, column_stride] = self.rhs_strides;
-        let Layout { isa, depth, columns, .. } = self.layout;
-        let grid =
-            gemm::grid(self.layout, out.len() / columns / self.rows, self.rows, 1, team.threads());
+        let batches = out.len() / self.layout.columns / self.rows;
+        let grid = gemm::grid(self.layout, batches, self.rows, 1, team.threads());
         team.for_blocks(out, grid, |mut block, scratch| {
             let (batch, row) = (block.rows().start / self.rows, block.rows().start % self.rows);
-            let lhs = &lhs[strided::offset(&self.batch, 0, batch) + row * self.lhs_row_stride..];
-            let rhs = &rhs
-                [strided::offset(&self.batch, 1, batch) + block.columns().start * column_stride..];
-
-            let layout = Layout::new(isa, depth, block.columns().len());
-            let [packed] = scratch.split([layout.size()]);
-            layout.fill(packed, |depth, first, row| {
-                let from = &rhs[depth * depth_stride + first * column_stride..]
-                    [..=(row.len() - 1) * column_stride];
-                match column_stride {
-                    0 | 1 if from.len() == row.len() => row.copy_from_slice(from),
-                    _ => row
-                        .iter_mut()
-                        .enumerate()
-                        .for_each(|(column, x)| *x = from[column * column_stride]),
-                }
-            });
-            let lhs = Rows::strided(lhs, block.rows().len(), self.lhs_row_stride, depth);
-            gemm::multiply(
-                &lhs,
-                Panels { layout, data: packed, in_turn: false },
-                0,
-                epilogue.finish(others),
-                &mut block,
-            );
+            let [room] = scratch.split([self.room(block.columns().len())]);
+            let rhs = self.pack(rhs, batch, block.columns(), room);
+            let lhs = self.lhs(lhs, batch, row..row + block.rows().len());
+            gemm::multiply(&lhs, rhs, 0, epilogue.finish(others), &mut block);
             epilogue.complete(others, &mut block, scratch);
         });
+    }
+
+    /// Some rows of one left matrix.
+    pub(crate) fn lhs<'a>(&self, lhs: &'a [f32], batch: usize, rows: Range<usize>) -> Rows<'a> {
+        let first = strided::offset(&self.batch, 0, batch) + rows.start * self.lhs_row_stride;
+        Rows::strided(&lhs[first..], rows.len(), self.lhs_row_stride, self.layout.depth)
+    }
+
+    /// The floats that that many columns take once they are packed.
+    pub(crate) fn room(&self, columns: usize) -> usize {
+        Layout::new(self.layout.isa, self.layout.depth, columns).size()
+    }
+
+    /// Some columns of one right matrix.
+    pub(crate) fn pack<'a>(
+        &self,
+        rhs: &[f32],
+        batch: usize,
+        columns: Range<usize>,
+        room: &'a mut [f32],
+    ) -> Panels<'a> {
+        let first = strided::offset(&self.batch, 1, batch) + columns.start * self.rhs_strides[1];
+        let layout = Layout::new(self.layout.isa, self.layout.depth, columns.len());
+        layout.pack(&rhs[first..], self.rhs_strides, room);
+        Panels { layout, data: room, in_turn: false }
     }
 
     /// The memory that it holds beyond its own size.

@@ -46,6 +46,24 @@ impl<'a> Block<'a> {
         self.stride
     }
 
+    /// Some of its rows, counted from its first.
+    pub fn part(&mut self, rows: Range<usize>) -> Block<'_> {
+        assert!(rows.start <= rows.end && rows.end <= self.rows.len());
+        Block {
+            first: self.first.wrapping_add(rows.start * self.stride),
+            rows: self.rows.start + rows.start..self.rows.start + rows.end,
+            columns: self.columns(),
+            ..*self
+        }
+    }
+
+    /// All of its elements, if its rows are the matrix's whole rows.
+    pub fn as_mut_slice(&mut self) -> &mut [f32] {
+        assert_eq!(self.columns.len(), self.stride);
+        // SAFETY: whole rows lie one after another, and the block has them to itself.
+        unsafe { slice::from_raw_parts_mut(self.first, self.rows.len() * self.stride) }
+    }
+
     /// Where the rectangle starts. Only its own elements may be accessed from there.
     pub fn as_mut_ptr(&mut self) -> *mut f32 {
         self.first
@@ -57,8 +75,16 @@ impl<'a> Block<'a> {
 pub(crate) struct Grid {
     pub rows: Cuts,
     pub columns: Cuts,
-    /// Consecutive tasks, which tend to stay on one thread, go down a column of blocks.
-    pub column_major: bool,
+    pub order: Order,
+}
+
+/// Where the next task lies. Consecutive tasks tend to stay on one thread.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Order {
+    Across,
+    Down,
+    /// At the same place in the next group of rows: down a strip, if those are an image's lines.
+    Strips,
 }
 
 /// Cuts `0..groups * group` into pieces of up to `piece`, none of which spans two groups.
@@ -142,9 +168,12 @@ impl Team<'_> {
         let (out, down, across) =
             (Divided(out.as_mut_ptr()), grid.rows.count(), grid.columns.count());
         self.run(down * across, |task, scratch| {
-            let (row, column) = match grid.column_major {
-                true => (task % down, task / down),
-                false => (task / across, task % across),
+            let (row, column) = match (grid.order, grid.rows.groups) {
+                (Order::Across, _) => (task / across, task % across),
+                (Order::Down, _) => (task % down, task / down),
+                (Order::Strips, lines) => {
+                    (task % lines * (down / lines) + task % down / lines, task / down)
+                }
             };
             // Each task runs once, and the blocks are disjoint and lie within `out`.
             let (rows, columns) = (grid.rows.range(row), grid.columns.range(column));

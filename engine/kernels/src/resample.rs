@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::matrix::task_of_rows;
+use crate::elementwise::Map;
+use crate::matrix::{Block, task_of_rows};
 use crate::pool::Team;
 use crate::simd::{Isa, Simd, Vectorized};
 
@@ -34,12 +35,28 @@ impl Resample {
 
     /// Computes all of `out`.
     pub fn run(&self, x: &[f32], out: &mut [f32], team: &mut Team) {
+        self.run_then(x, None, out, team);
+    }
+
+    /// Likewise, and then applies a formula laid out by [`Map::by_last_axis`], whose first input is
+    /// the result, and whose others are given.
+    pub fn run_then(
+        &self,
+        x: &[f32],
+        then: Option<(&Map, &[&[f32]])>,
+        out: &mut [f32],
+        team: &mut Team,
+    ) {
         let ([height, width], _) = self.sizes();
         let (line, image) = (width * self.input[2], self.input.iter().product::<usize>());
-        team.for_chunks(out, task_of_rows(line), |start, out, _| {
+        team.for_chunks(out, task_of_rows(line), |start, out, scratch| {
             for (number, out) in (start / line..).zip(out.chunks_exact_mut(line)) {
                 let image = &x[number / height * image..][..image];
                 self.isa.run(Line { resample: self, image, row: number % height, out });
+            }
+            if let Some((map, others)) = then {
+                let ([room], channels) = (scratch.split([map.room()]), self.input[2]);
+                map.update(others, &mut Block::of_rows(out, channels, start / channels), room);
             }
         });
     }

@@ -1,7 +1,7 @@
 //! Normalisations of each row or column of a matrix.
 
 use crate::math;
-use crate::matrix::{Block, Cuts, Grid, TASK_ELEMENTS, task_of_rows};
+use crate::matrix::{Block, Cuts, Grid, Order, TASK_ELEMENTS, task_of_rows};
 use crate::pool::Team;
 use crate::simd::{Isa, MAX_LANES, Simd, Vectorized};
 
@@ -15,13 +15,13 @@ pub fn softmax(
 ) {
     if inner == 1 {
         return team.for_chunks(out, task_of_rows(size), |start, out, _| {
-            isa.run(Softmax { x: &x[start..][..out.len()], width: size, out });
+            isa.run(Softmax { x: Some(&x[start..][..out.len()]), width: size, out });
         });
     }
     let grid = Grid {
         rows: Cuts::even(outer * size, TASK_ELEMENTS.div_ceil(size * inner) * size),
         columns: Cuts::even(inner, TASK_ELEMENTS.div_ceil(size).next_multiple_of(MAX_LANES)),
-        column_major: false,
+        order: Order::Across,
     };
     team.for_blocks(out, grid, |block, _| isa.run(SoftmaxOfColumns { x, size, block }));
 }
@@ -39,38 +39,61 @@ pub fn layer_norm(
     });
 }
 
+pub(crate) fn softmax_in_place(isa: Isa, rows: &mut [f32], width: usize) {
+    isa.run(Softmax { x: None, width, out: rows });
+}
+
 struct Softmax<'a> {
-    x: &'a [f32],
+    /// Without it, the input is what `out` holds.
+    x: Option<&'a [f32]>,
     width: usize,
     out: &'a mut [f32],
 }
+
+/// Rows whose passes are taken in turn. A short row's maximum and sum each end in a long wait,
+/// which its neighbours fill.
+const ROWS_IN_TURN: usize = 8;
 
 impl Vectorized for Softmax<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
-        let whole = self.width / S::LANES * S::LANES;
-        for (x, out) in self.x.chunks_exact(self.width).zip(self.out.chunks_exact_mut(self.width)) {
-            let tail = read_or(s, &x[whole..], f32::NEG_INFINITY);
-            let mut max = tail;
-            for x in x.chunks_exact(S::LANES) {
-                max = s.max(s.read(x), max);
+        let Self { x, width, out } = self;
+        let (whole, step) =
+            (width / S::LANES * S::LANES, (4096 / width).clamp(1, ROWS_IN_TURN) * width);
+        for (start, out) in (0..).step_by(step).zip(out.chunks_mut(step)) {
+            let mut found = [0.0; ROWS_IN_TURN];
+            let given = x.map(|x| &x[start..][..out.len()]);
+            for (x, found) in given.unwrap_or(out).chunks_exact(width).zip(&mut found) {
+                let mut max = [read_or(s, &x[whole..], f32::NEG_INFINITY); 2];
+                for x in x.chunks_exact(S::LANES) {
+                    max = [max[1], s.max(s.read(x), max[0])];
+                }
+                *found = s.reduce(s.max(max[0], max[1]), |a, b| if a > b { a } else { b });
             }
-            let max = s.splat(s.reduce(max, |a, b| if a > b { a } else { b }));
-
-            let tail = math::exp(s, s.sub(tail, max));
-            let mut sum = tail;
-            for (x, out) in x.chunks_exact(S::LANES).zip(out.chunks_exact_mut(S::LANES)) {
-                let exp = math::exp(s, s.sub(s.read(x), max));
-                sum = s.add(sum, exp);
-                s.write(out, exp);
+            for (row, (out, found)) in out.chunks_exact_mut(width).zip(&mut found).enumerate() {
+                let (max, mut sum) = (s.splat(*found), s.splat(0.0));
+                let x = given.map(|x| &x[row * width..][..width]);
+                for at in (0..whole).step_by(S::LANES) {
+                    let exp =
+                        math::exp(s, s.sub(s.read(&x.unwrap_or(out)[at..at + S::LANES]), max));
+                    sum = s.add(sum, exp);
+                    s.write(&mut out[at..at + S::LANES], exp);
+                }
+                if whole < width {
+                    let tail = read_or(s, &x.unwrap_or(out)[whole..], f32::NEG_INFINITY);
+                    let exp = math::exp(s, s.sub(tail, max));
+                    sum = s.add(sum, exp);
+                    s.write(&mut out[whole..], exp);
+                }
+                *found = 1.0 / s.reduce(sum, |a, b| a + b);
             }
-            let factor = s.splat(1.0 / s.reduce(sum, |a, b| a + b));
-            for out in out.chunks_exact_mut(S::LANES) {
-                s.write(out, s.mul(s.read(out), factor));
+            for (out, &factor) in out.chunks_exact_mut(width).zip(&found) {
+                for out in out.chunks_mut(S::LANES) {
+                    s.write(out, s.mul(s.read(out), s.splat(factor)));
+                }
             }
-            s.write(&mut out[whole..], s.mul(tail, factor));
         }
     }
 }

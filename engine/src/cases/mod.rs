@@ -6,6 +6,7 @@ mod detection;
 mod elementwise;
 mod images;
 mod integers;
+mod joins;
 mod products;
 mod sequence;
 mod shapes;

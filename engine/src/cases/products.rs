@@ -24,7 +24,7 @@ impl Case {
         self.input(&[batch, height, width, channels])
     }
 
-    fn conv(
+    pub(super) fn conv(
         &mut self,
         x: ValueId,
         window: Window,
@@ -34,9 +34,14 @@ impl Case {
         self.graph.add(Op::Conv(Conv { window, groups }), &[x, filter]).unwrap()
     }
 
-    /// Ends the case with one of the things that follow a product in real models.
     #[track_caller]
     fn check_with_epilogue(mut self, y: ValueId) {
+        let output = self.with_epilogue(y);
+        self.check(&[output]);
+    }
+
+    /// One of the things that follow a product in real models.
+    pub(super) fn with_epilogue(&mut self, y: ValueId) -> ValueId {
         let shape = self.shape_of(y);
         let (last, rank) = (shape[shape.len() - 1], shape.len());
         let (scale, bias) = (self.weights(&[last]), self.weights(&[last]));
@@ -66,7 +71,7 @@ impl Case {
             }
             _ => self.graph.map([y, scale], |[y, scale]| y.at_most(0.0) * scale + y.at_least(0.0)),
         };
-        self.check(&[output.unwrap()]);
+        output.unwrap()
     }
 }
 

@@ -3,31 +3,37 @@
 use sampan_kernels::{Isa, Resample, Rule};
 
 use super::primitive::{Kernel, Primitive, kernel};
-use crate::graph::{Extent, Op, Pool, PoolKind, Resize, adaptive_extents};
+use crate::graph::{Extent, Op, PoolKind, adaptive_extents};
+use crate::plan::Step;
 
-pub(super) fn prepare(isa: Isa, op: &Op) -> Option<Kernel> {
-    match *op {
-        Op::Pool(spec) => pool(isa, spec),
-        Op::AdaptivePool { kind, .. } => adaptive_pool(isa, kind),
-        Op::Resize(spec) => resize(isa, spec),
-        _ => None,
-    }
-}
-
-fn pool(isa: Isa, pool: Pool) -> Option<Kernel> {
-    resample(isa, move |input, output| {
-        pooling(pool.kind, [0, 1].map(|axis| pool.extents(axis, input[axis], output[axis])))
+pub(super) fn prepare(isa: Isa, op: Op) -> Option<Kernel> {
+    kernel(move |step| {
+        let resample = resample(isa, &op, step)?;
+        Some(Primitive::new(resample.heap_bytes(), move |inputs, out, team| {
+            resample.run(
+                bytemuck::cast_slice(inputs[0].bytes),
+                bytemuck::cast_slice_mut(out),
+                team,
+            );
+        }))
     })
 }
 
-fn adaptive_pool(isa: Isa, kind: PoolKind) -> Option<Kernel> {
-    resample(isa, move |input, output| {
-        pooling(kind, [0, 1].map(|axis| adaptive_extents(input[axis], output[axis])))
-    })
-}
-
-fn resize(isa: Isa, resize: Resize) -> Option<Kernel> {
-    resample(isa, move |input, output| Rule::Blend(resize.grid(input, output)))
+/// For a step of `float32`.
+pub(super) fn resample(isa: Isa, op: &Op, step: &Step) -> Option<Resample> {
+    let (x, out) = (&step.inputs[0].shape, &step.outputs[0].shape);
+    let (input, output) = ([x[1], x[2]], [out[1], out[2]]);
+    let rule = match *op {
+        Op::Pool(pool) => {
+            pooling(pool.kind, [0, 1].map(|axis| pool.extents(axis, input[axis], output[axis])))
+        }
+        Op::AdaptivePool { kind, .. } => {
+            pooling(kind, [0, 1].map(|axis| adaptive_extents(input[axis], output[axis])))
+        }
+        Op::Resize(resize) => Rule::Blend(resize.grid(input, output)),
+        _ => return None,
+    };
+    Some(Resample::new(isa, [x[1], x[2], x[3]], rule))
 }
 
 fn pooling(kind: PoolKind, extents: [Vec<Extent>; 2]) -> Rule {
@@ -39,22 +45,4 @@ fn pooling(kind: PoolKind, extents: [Vec<Extent>; 2]) -> Rule {
             extents.map(|all| all.into_iter().map(|one| (one.cells, one.divisor)).collect()),
         ),
     }
-}
-
-/// `rule` takes the height and width of the input and of the output.
-fn resample(
-    isa: Isa,
-    rule: impl Fn([usize; 2], [usize; 2]) -> Rule + Send + Sync + 'static,
-) -> Option<Kernel> {
-    kernel(move |step| {
-        let (x, out) = (&step.inputs[0].shape, &step.outputs[0].shape);
-        let resample = Resample::new(isa, [x[1], x[2], x[3]], rule([x[1], x[2]], [out[1], out[2]]));
-        Some(Primitive::new(resample.heap_bytes(), move |inputs, out, team| {
-            resample.run(
-                bytemuck::cast_slice(inputs[0].bytes),
-                bytemuck::cast_slice_mut(out),
-                team,
-            );
-        }))
-    })
 }

@@ -7,6 +7,7 @@ mod axes;
 mod detection;
 mod elementwise;
 mod image;
+mod join;
 mod memory;
 mod movement;
 mod primitive;
@@ -15,6 +16,7 @@ mod sequence;
 mod weights;
 
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sampan_kernels::{Isa, Pool, Team};
@@ -33,6 +35,7 @@ pub use arena::MemoryStats;
 pub(crate) use arena::{Lease, Weights};
 use memory::Memory;
 use primitive::{Kernel, Primitive};
+use product::Product;
 use weights::Packer;
 
 /// A cache line, and the widest vector.
@@ -58,7 +61,10 @@ impl Cpu {
 /// A graph and its kernels.
 pub(crate) struct Program {
     graph: Graph,
+    isa: Isa,
+    /// By node, as are the products, which can also be bound together with their neighbours.
     kernels: Vec<Option<Kernel>>,
+    products: Vec<Option<Arc<Product>>>,
     pub weight_bytes: usize,
 }
 
@@ -72,13 +78,17 @@ impl Program {
     pub fn new(mut graph: Graph, isa: Isa) -> Result<Self> {
         let mut packer = Packer::new(&graph, isa);
         let mut kernels = Vec::with_capacity(graph.nodes().len());
+        let mut products = vec![None; graph.nodes().len()];
         for position in 0..graph.nodes().len() {
             let node = &graph.nodes()[position];
             let floats = graph.fact(node.inputs[0]).dtype == DType::F32;
             let kernel = match node.op {
                 Op::Sequence(_) => sequence::prepare(isa, node.clone(), &mut graph, &mut packer),
                 ref op if floats && op.anchor().takes_epilogue() => {
-                    product::prepare(isa, node.clone(), &mut graph, &mut packer)
+                    product::prepare(isa, node.clone(), &mut graph, &mut packer).map(|product| {
+                        products[position].clone_from(&product);
+                        product?.kernel()
+                    })
                 }
                 ref op => Ok(plain_kernel(isa, op, floats)),
             };
@@ -87,14 +97,15 @@ impl Program {
             })?);
         }
         let weight_bytes = graph.constant_bytes() + packer.bytes();
-        Ok(Self { graph, kernels, weight_bytes })
+        Ok(Self { graph, isa, kernels, products, weight_bytes })
     }
 
     /// Runs every node on its reference loop.
     #[cfg(test)]
     pub fn reference(graph: Graph) -> Self {
         let kernels = graph.nodes().iter().map(|_| None).collect();
-        Self { kernels, weight_bytes: graph.constant_bytes(), graph }
+        let (isa, products) = (Isa::available()[0], vec![None; graph.nodes().len()]);
+        Self { isa, kernels, products, weight_bytes: graph.constant_bytes(), graph }
     }
 
     pub fn graph(&self) -> &Graph {
@@ -102,12 +113,17 @@ impl Program {
     }
 
     pub fn plan(&self, start: usize, given: Vec<(ValueId, Fact)>) -> Result<Plan, Fault> {
-        Plan::new(&self.graph, start, given, ALIGNMENT, |_| 1)
+        Plan::new(&self.graph, start, given, ALIGNMENT, |chain| {
+            self.join(chain).map_or(1, |(_, count)| count)
+        })
     }
 
     pub fn bind(&self, mut plan: Plan) -> Executable {
         plan.steps.retain(|step| step.outputs.iter().any(|output| output.count() > 0));
-        let bind = |steps: &[Step]| self.kernels[steps[0].node].as_ref()?(&steps[0]);
+        let bind = |steps: &[Step]| match steps {
+            [step] => self.kernels[step.node].as_ref()?(step),
+            _ => Some(self.join(steps).expect("planning has joined them").0),
+        };
         Executable { primitives: groups(&plan).map(bind).collect(), plan }
     }
 
@@ -163,7 +179,9 @@ fn groups(plan: &Plan) -> impl Iterator<Item = &[Step]> {
 fn plain_kernel(isa: Isa, op: &Op, floats: bool) -> Option<Kernel> {
     match op {
         Op::Elementwise(expr) => elementwise::map(isa, expr),
-        Op::Pool(_) | Op::AdaptivePool { .. } | Op::Resize(_) if floats => image::prepare(isa, op),
+        Op::Pool(_) | Op::AdaptivePool { .. } | Op::Resize(_) if floats => {
+            image::prepare(isa, op.clone())
+        }
         Op::Reduce { .. }
         | Op::ArgMax { .. }
         | Op::Softmax { .. }

@@ -3,7 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use sampan_kernels::{BatchMatMul, Epilogue, Formula, Geometry, Isa, Map, Team, dense};
+use sampan_kernels::{
+    BatchMatMul, DepthwiseFilter, Epilogue, Formula, Geometry, Isa, Map, Team, dense,
+};
 
 use super::elementwise::{formula, strides};
 use super::primitive::{Kernel, Primitive, kernel};
@@ -13,15 +15,15 @@ use crate::plan::Step;
 use crate::tensor::permuted;
 
 /// Both a convolution and a product have two operands of their own.
-const ARITY: usize = 2;
+pub(super) const ARITY: usize = 2;
 
-/// The kernel for a product of `float32`, which may be fused.
+/// For a product of `float32`, which may be fused.
 pub(super) fn prepare(
     isa: Isa,
     node: Node,
     graph: &mut Graph,
     packer: &mut Packer,
-) -> io::Result<Option<Kernel>> {
+) -> io::Result<Option<Arc<Product>>> {
     let (anchor, formula) = match node.op {
         Op::Fused(fused) => match formula(&fused.epilogue) {
             Some(formula) => (fused.anchor, Some(formula)),
@@ -30,11 +32,10 @@ pub(super) fn prepare(
         op => (op, None),
     };
     let weights = packer.pack(graph, &anchor, node.inputs[1])?;
-    let product = Product { isa, anchor, formula, weights };
-    Ok(kernel(move |step| product.bind(step)))
+    Ok(Some(Arc::new(Product { isa, anchor, formula, weights })))
 }
 
-struct Product {
+pub(super) struct Product {
     isa: Isa,
     anchor: Op,
     formula: Option<Formula>,
@@ -42,44 +43,53 @@ struct Product {
 }
 
 /// A [`Product`]'s anchor, bound to its sizes.
-enum Problem {
+pub(super) enum Problem {
     Packed(Arc<Weights>, Option<Geometry>),
     Batch(BatchMatMul),
 }
 
 impl Product {
-    fn bind(&self, step: &Step) -> Option<Primitive> {
-        let (own, others) = step.inputs.split_at(ARITY);
+    pub fn kernel(self: Arc<Self>) -> Option<Kernel> {
+        kernel(move |step| match self.stage(step) {
+            Some((problem, epilogue)) => {
+                let heap_bytes = problem.heap_bytes() + epilogue.heap_bytes();
+                Some(Primitive::of_floats(heap_bytes, move |inputs, out, team| {
+                    problem.run(inputs, &epilogue, out, team);
+                }))
+            }
+            None => self.in_two_passes(step),
+        })
+    }
+
+    /// The problem and its epilogue, unless that broadcasts the result.
+    pub fn stage(&self, step: &Step) -> Option<(Problem, Epilogue)> {
+        let (problem, shape) =
+            self.bind(step).filter(|(_, shape)| *shape == step.outputs[0].shape)?;
+        let epilogue = self.formula.as_ref().map(|formula| {
+            let strides = epilogue_strides(step, &shape);
+            Epilogue::new(self.isa, formula, &shape, &strides, problem.takes_residual())
+        });
+        Some((problem, epilogue.unwrap_or_default()))
+    }
+
+    /// For when sizes that were unknown at load turn out to broadcast the result.
+    fn in_two_passes(&self, step: &Step) -> Option<Primitive> {
+        let ((problem, shape), out) = (self.bind(step)?, &step.outputs[0].shape);
+        let map = Map::new(self.isa, self.formula.as_ref()?, out, &epilogue_strides(step, &shape));
+        let (heap_bytes, count) = (problem.heap_bytes() + map.heap_bytes(), shape.iter().product());
+        Some(Primitive::of_floats(heap_bytes, move |inputs, out, team| {
+            let mut result = vec![0.0; count];
+            problem.run(inputs, &Epilogue::default(), &mut result, team);
+            map.run(&[&[&result[..]], &inputs[ARITY..]].concat(), out, team);
+        }))
+    }
+
+    /// The anchor's problem, and the shape of its result.
+    fn bind(&self, step: &Step) -> Option<(Problem, Vec<usize>)> {
+        let own = &step.inputs[..ARITY];
         let [a, b] = [0, 1].map(|index| Fact::of_shape(own[index].dtype, &own[index].shape));
         let shape = infer(&self.anchor, &[&a, &b]).ok()?[0].shape()?;
-        let problem = self.problem([&own[0].shape, &own[1].shape], &shape)?;
-        let heap_bytes = if let Problem::Batch(batch) = &problem { batch.heap_bytes() } else { 0 };
-
-        let out = &step.outputs[0].shape;
-        let strides =
-            strides([&shape[..]].into_iter().chain(others.iter().map(|x| &x.shape[..])), out);
-        let epilogue = match &self.formula {
-            None => Epilogue::default(),
-            Some(formula) if shape == *out => {
-                Epilogue::new(self.isa, formula, out, &strides, problem.takes_residual())
-            }
-            // Sizes that were unknown at load turn out to broadcast the result: two steps, then.
-            Some(formula) => {
-                let (map, count) =
-                    (Map::new(self.isa, formula, out, &strides), shape.iter().product());
-                return Some(Primitive::of_floats(
-                    heap_bytes + map.heap_bytes(),
-                    move |inputs, out, team| {
-                        let mut result = vec![0.0; count];
-                        problem.run(inputs, &Epilogue::default(), &mut result, team);
-                        map.run(&[&[&result[..]], &inputs[ARITY..]].concat(), out, team);
-                    },
-                ));
-            }
-        };
-        Some(Primitive::of_floats(heap_bytes + epilogue.heap_bytes(), move |inputs, out, team| {
-            problem.run(inputs, &epilogue, out, team);
-        }))
+        Some((self.problem([&own[0].shape, &own[1].shape], &shape)?, shape))
     }
 
     fn problem(&self, [x, rhs]: [&[usize]; 2], out: &[usize]) -> Option<Problem> {
@@ -111,7 +121,22 @@ impl Product {
     }
 }
 
+/// `result` is the shape of the anchor's.
+fn epilogue_strides(step: &Step, result: &[usize]) -> Vec<Vec<usize>> {
+    let others = step.inputs[ARITY..].iter().map(|input| &input.shape[..]);
+    strides([result].into_iter().chain(others), &step.outputs[0].shape)
+}
+
 impl Problem {
+    pub fn depthwise(&self) -> Option<(&DepthwiseFilter, &Geometry)> {
+        let Self::Packed(weights, Some(geometry)) = self else { return None };
+        if let Weights::Depthwise(filter) = &**weights { Some((filter, geometry)) } else { None }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        if let Self::Batch(batch) = self { batch.heap_bytes() } else { 0 }
+    }
+
     fn takes_residual(&self) -> bool {
         !matches!(self, Self::Packed(weights, _) if matches!(**weights, Weights::Depthwise(_) | Weights::Transposed(_)))
     }

@@ -7,12 +7,16 @@ use super::Geometry;
 use crate::buffer::Buffer;
 use crate::elementwise::{Activation, Epilogue, Finish};
 use crate::math::flush;
-use crate::matrix::{Block, TASK_ELEMENTS};
+use crate::matrix::{Block, Cuts, Grid, Order, TASK_ELEMENTS};
 use crate::pool::Team;
 use crate::simd::{Isa, Simd, Vectorized};
 
 /// Sums in flight: enough to hide the latency of a multiply-add.
 const PIXELS: usize = 8;
+
+/// The most bytes of input that one line of a strip should read, and the fewest pixels that it has.
+const WINDOW_BYTES: usize = 256 << 10;
+const MIN_STRIP: usize = 48;
 
 /// A filter with one input channel for each output channel.
 pub struct DepthwiseFilter {
@@ -53,21 +57,55 @@ impl DepthwiseFilter {
         out: &mut [f32],
         team: &mut Team,
     ) {
-        let (line, finish) = (geometry.output[1] * self.channels, epilogue.finish(others));
-        assert!(finish.residual.is_none());
-        team.for_chunks(out, (TASK_ELEMENTS / 2).div_ceil(line) * line, |start, out, scratch| {
-            for (number, out) in (start / line..).zip(out.chunks_exact_mut(line)) {
-                self.line(geometry, x, number, finish, out);
-            }
-            epilogue.complete(
-                others,
-                &mut Block::of_rows(out, self.channels, start / self.channels),
-                scratch,
-            );
+        let grid = self.grid(geometry, self.channels, (TASK_ELEMENTS / 2).div_ceil(self.channels));
+        team.for_blocks(out, grid, |mut block, scratch| {
+            self.fill(geometry, x, epilogue.finish(others), &mut block);
+            epilogue.complete(others, &mut block, scratch);
         });
     }
 
-    fn line(&self, geometry: &Geometry, x: &[f32], number: usize, finish: Finish, out: &mut [f32]) {
+    pub(crate) fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// Tasks of about that many `pixels`, in an output with that many `channels`. A wide image is
+    /// done in strips, so that an input line is still in cache when the next output line needs it.
+    pub(crate) fn grid(&self, geometry: &Geometry, channels: usize, pixels: usize) -> Grid {
+        let (lines, width) = (geometry.batch * geometry.output[0], geometry.output[1]);
+        let column_bytes = 4 * self.channels * self.size[0] * geometry.stride[1];
+        let strips = width.div_ceil((WINDOW_BYTES / column_bytes).max(MIN_STRIP));
+        let rows = match strips {
+            1 => Cuts::even(lines * width, (pixels / width).max(1) * width),
+            _ => Cuts {
+                groups: lines,
+                group: width,
+                piece: width.div_ceil(strips).next_multiple_of(PIXELS),
+            },
+        };
+        Grid { rows, columns: Cuts::even(channels, channels), order: Order::Strips }
+    }
+
+    /// Computes a block of pixels, with all their channels.
+    pub(crate) fn fill(&self, geometry: &Geometry, x: &[f32], finish: Finish, block: &mut Block) {
+        assert!(finish.residual.is_none());
+        let (pixels, width, mut rest) = (block.rows(), geometry.output[1], block.as_mut_slice());
+        for number in pixels.start / width..pixels.end.div_ceil(width) {
+            let columns =
+                pixels.start.saturating_sub(number * width)..width.min(pixels.end - number * width);
+            let out =
+                rest.split_off_mut(..columns.len() * self.channels).expect("the block has them");
+            self.line(geometry, x, (number, columns), finish, out);
+        }
+    }
+
+    fn line(
+        &self,
+        geometry: &Geometry,
+        x: &[f32],
+        (number, columns): (usize, Range<usize>),
+        finish: Finish,
+        out: &mut [f32],
+    ) {
         let (image, row) = (number / geometry.output[0], number % geometry.output[0]);
         let ([height, width], dilation) = (geometry.input, geometry.dilation[0]);
         let top = geometry.cell(0, row, 0);
@@ -79,6 +117,7 @@ impl DepthwiseFilter {
             image,
             top,
             tap_rows: taps_to(0)..taps_to(height as isize),
+            columns,
             finish,
             out,
         };
@@ -102,6 +141,8 @@ struct Line<'a> {
     top: isize,
     /// The window's rows that are inside the image.
     tap_rows: Range<usize>,
+    /// The part of the line that `out` is.
+    columns: Range<usize>,
     finish: Finish<'a>,
     out: &'a mut [f32],
 }
@@ -117,13 +158,13 @@ impl<const WIDTH: usize, const STRIDE: usize> Vectorized for Shaped<'_, WIDTH, S
     #[inline(always)]
     fn run<S: Simd>(mut self, s: S) {
         let Line { filter, geometry, finish, .. } = self.0;
-        let pixels = geometry.output[1];
-        assert_eq!(self.0.out.len(), pixels * filter.channels);
-        for first in (0..pixels).step_by(PIXELS) {
+        let columns = self.0.columns.clone();
+        assert_eq!(self.0.out.len(), columns.len() * filter.channels);
+        for first in columns.clone().step_by(PIXELS) {
             let right = geometry.cell(1, first + PIXELS - 1, filter.size[1] - 1);
             let inside = geometry.cell(1, first, 0) >= 0
                 && right < geometry.input[1] as isize
-                && first + PIXELS <= pixels;
+                && first + PIXELS <= columns.end;
             let mut channel = 0;
             while channel + S::LANES <= filter.channels {
                 if inside {
@@ -213,9 +254,10 @@ impl<const WIDTH: usize, const STRIDE: usize> Shaped<'_, WIDTH, STRIDE> {
                 each_column!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18);
             }
             activation.apply(s, &mut sums);
-            let out = self.0.out.as_mut_ptr().add(first * channels + channel);
+            let out =
+                self.0.out.as_mut_ptr().add((first - self.0.columns.start) * channels + channel);
             for pixel in 0..PIXELS {
-                if INSIDE || first + pixel < geometry.output[1] {
+                if INSIDE || first + pixel < self.0.columns.end {
                     s.store_first(out.add(pixel * channels), lanes, sums[pixel]);
                 }
             }

@@ -13,7 +13,7 @@ use crate::simd::Isa;
 /// A filter of any size, in any number of groups.
 pub struct DirectFilter {
     /// A matrix for each group, with a row for each `[y, x, input channel]`.
-    packed: Packed,
+    pub(super) packed: Packed,
     size: [usize; 2],
     group_inputs: usize,
 }

@@ -3,6 +3,7 @@
 
 mod depthwise;
 mod direct;
+mod pointwise;
 mod transposed;
 mod winograd;
 
@@ -10,6 +11,7 @@ use std::ops::Range;
 
 pub use depthwise::DepthwiseFilter;
 pub use direct::DirectFilter;
+pub use pointwise::Source;
 pub use transposed::TransposedFilter;
 pub use winograd::WinogradFilter;
 

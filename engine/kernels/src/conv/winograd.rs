@@ -12,7 +12,7 @@ use std::ops::Range;
 use super::Geometry;
 use crate::elementwise::{Epilogue, Finish};
 use crate::gemm::{self, Layout, Packed, Rows};
-use crate::matrix::{Block, Cuts, Grid};
+use crate::matrix::{Block, Cuts, Grid, Order};
 use crate::pool::Team;
 use crate::simd::{Isa, LINE, Simd, Vectorized};
 
@@ -168,7 +168,7 @@ impl WinogradFilter {
         Grid {
             rows,
             columns: Cuts::even(layout.columns, panels * layout.panel_width()),
-            column_major: false,
+            order: Order::Across,
         }
     }
 

@@ -91,9 +91,19 @@ impl Epilogue {
 
     /// Applies what [`Epilogue::finish`] leaves.
     pub(crate) fn complete(&self, others: &[&[f32]], block: &mut Block, scratch: &mut Scratch) {
+        let [room] = scratch.split([self.room()]);
+        self.complete_in(others, block, room);
+    }
+
+    /// Likewise, for a task that is using its scratch memory, and has set [`Epilogue::room`] aside.
+    pub(crate) fn complete_in(&self, others: &[&[f32]], block: &mut Block, room: &mut [f32]) {
         if let Some(rest) = &self.rest {
-            rest.update(others, block, scratch);
+            rest.update(others, block, room);
         }
+    }
+
+    pub(crate) fn room(&self) -> usize {
+        self.rest.as_ref().map_or(0, Map::room)
     }
 }
 

@@ -2,8 +2,7 @@
 
 use super::Formula;
 use super::machine::{CHUNK, Code, Place, Stream};
-use crate::buffer::Scratch;
-use crate::matrix::{Block, Cuts, Grid, TASK_ELEMENTS};
+use crate::matrix::{Block, Cuts, Grid, Order, TASK_ELEMENTS};
 use crate::pool::Team;
 use crate::simd::{Isa, MAX_LANES, Simd, Vectorized};
 use crate::strided::{self, Axis, collapse};
@@ -28,7 +27,7 @@ impl Map {
     }
 
     /// As [`Map::new`], with the output's last axis as the columns of the blocks it is applied to.
-    pub(super) fn by_last_axis(
+    pub fn by_last_axis(
         isa: Isa,
         formula: &Formula,
         shape: &[usize],
@@ -54,17 +53,22 @@ impl Map {
         let grid = Grid {
             rows: Cuts::even(out.len() / width, TASK_ELEMENTS.div_ceil(width)),
             columns: Cuts::even(width, TASK_ELEMENTS),
-            column_major: false,
+            order: Order::Across,
         };
         team.for_blocks(out, grid, |mut block, scratch| {
             let [room] = scratch.split([self.room()]);
-            self.isa.run(Apply { map: self, inputs, in_place: false, block: &mut block, room });
+            self.fill(inputs, &mut block, room);
         });
     }
 
+    pub(crate) fn fill(&self, inputs: &[&[f32]], block: &mut Block, room: &mut [f32]) {
+        let room = &mut room[..self.room()];
+        self.isa.run(Apply { map: self, inputs, in_place: false, block, room });
+    }
+
     /// Computes `block`, whose present contents are the first input. `others` are the rest.
-    pub(super) fn update(&self, others: &[&[f32]], block: &mut Block, scratch: &mut Scratch) {
-        let [room] = scratch.split([self.room()]);
+    pub(crate) fn update(&self, others: &[&[f32]], block: &mut Block, room: &mut [f32]) {
+        let room = &mut room[..self.room()];
         self.isa.run(Apply { map: self, inputs: others, in_place: true, block, room });
     }
 
@@ -75,7 +79,8 @@ impl Map {
             + size_of_val(&self.columns.strides[..])
     }
 
-    fn room(&self) -> usize {
+    /// The floats of scratch memory that it needs.
+    pub(crate) fn room(&self) -> usize {
         self.code.places.len() * CHUNK
     }
 }

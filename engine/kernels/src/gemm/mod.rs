@@ -14,7 +14,7 @@ pub use panels::Packed;
 pub(crate) use panels::{Layout, Panels};
 
 use crate::elementwise::{Activation, Finish};
-use crate::matrix::{Block, Cuts, Grid};
+use crate::matrix::{Block, Cuts, Grid, Order};
 use crate::simd::{LINE, Simd, Vectorized};
 use tile::Tiles;
 
@@ -140,7 +140,7 @@ pub(crate) fn grid(
             group: layout.columns,
             piece: panels.div_ceil(across) * layout.panel_width(),
         },
-        column_major: column_major && batches == 1,
+        order: if column_major && batches == 1 { Order::Down } else { Order::Across },
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{PASS_BYTES, tile};
 use crate::buffer::Buffer;
-use crate::simd::Isa;
+use crate::simd::{Isa, Simd, Vectorized};
 
 /// How a matrix is cut into panels. The last may be narrower, and is padded to whole vectors.
 #[derive(Debug, Clone, Copy)]
@@ -71,6 +71,46 @@ impl Layout {
                 let (live, padding) = row.split_at_mut(width.min(self.columns - first));
                 fill(depth, first, live);
                 padding.iter_mut().for_each(|x| *x = 0.0);
+            }
+        }
+    }
+
+    /// Packs a matrix that has these strides along its depth and along its columns.
+    pub fn pack(self, from: &[f32], strides: [usize; 2], packed: &mut [f32]) {
+        self.isa.run(Pack { layout: self, from, strides, packed });
+    }
+}
+
+struct Pack<'a> {
+    layout: Layout,
+    from: &'a [f32],
+    strides: [usize; 2],
+    packed: &'a mut [f32],
+}
+
+impl Vectorized for Pack<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Self { layout, from, strides: [down, across], packed } = self;
+        let Layout { depth, columns, .. } = layout;
+        for (index, panel) in
+            packed[..layout.size()].chunks_mut(depth * layout.panel_width()).enumerate()
+        {
+            let (first, width) = (index * layout.panel_width(), panel.len() / depth);
+            for column in (0..width).step_by(S::LANES) {
+                let (from, live) =
+                    (&from[(first + column) * across..], S::LANES.min(columns - first - column));
+                for (row, to) in panel.chunks_exact_mut(width).enumerate() {
+                    let from = &from[row * down..];
+                    let v = if across == 1 {
+                        s.read(&from[..live])
+                    } else {
+                        s.read_strided(from, across, live)
+                    };
+                    s.write(&mut to[column..column + S::LANES], v);
+                }
             }
         }
     }

@@ -1,0 +1,76 @@
+//! A 1x1 convolution whose input is never stored: each task computes its own pixels of it, and
+//! multiplies them while they are in cache.
+
+use super::{DepthwiseFilter, DirectFilter, Geometry};
+use crate::elementwise::{Epilogue, Map};
+use crate::gemm::{self, Rows};
+use crate::matrix::{Block, Cuts, Grid, Order};
+use crate::pool::Team;
+
+/// The bytes of input that a task should have, and the fewest pixels that are worth a pass over
+/// the weights.
+const BLOCK_BYTES: usize = 96 << 10;
+const MIN_PIXELS: usize = 48;
+const MAX_PIXELS: usize = 240;
+
+/// What computes the input.
+pub enum Source<'a> {
+    /// A depthwise convolution. Its operands are the image, and then the epilogue's others.
+    Depthwise(&'a DepthwiseFilter, &'a Geometry, &'a Epilogue),
+    /// A formula, which must be laid out by [`Map::by_last_axis`].
+    Map(&'a Map),
+}
+
+impl DirectFilter {
+    /// For a 1x1 filter of one group, with stride 1 and no padding. `operands` are the source's,
+    /// and `others` the epilogue's inputs after the first.
+    pub fn run_from(
+        &self,
+        source: Source,
+        operands: &[&[f32]],
+        epilogue: &Epilogue,
+        others: &[&[f32]],
+        out: &mut [f32],
+        team: &mut Team,
+    ) {
+        let weights = self.packed.matrix(0);
+        let (depth, columns) = (weights.layout.depth, weights.layout.columns);
+        let pixels = (BLOCK_BYTES / 4 / depth).clamp(MIN_PIXELS, MAX_PIXELS);
+        let (grid, room) = match source {
+            Source::Depthwise(filter, geometry, epilogue) => {
+                assert_eq!(filter.channels(), depth);
+                (filter.grid(geometry, columns, pixels), epilogue.room())
+            }
+            Source::Map(map) => {
+                let rows = Cuts::even(
+                    out.len() / columns,
+                    pixels.next_multiple_of(weights.layout.tile_rows()),
+                );
+                (
+                    Grid { rows, columns: Cuts::even(columns, columns), order: Order::Across },
+                    map.room(),
+                )
+            }
+        };
+        team.for_blocks(out, grid, |mut block, scratch| {
+            let rows = block.rows();
+            let [input, room] = scratch.split([rows.len() * depth, room.max(epilogue.room())]);
+            let mut computed = Block::of_rows(input, depth, rows.start);
+            match source {
+                Source::Depthwise(filter, geometry, epilogue) => {
+                    filter.fill(
+                        geometry,
+                        operands[0],
+                        epilogue.finish(&operands[1..]),
+                        &mut computed,
+                    );
+                    epilogue.complete_in(&operands[1..], &mut computed, room);
+                }
+                Source::Map(map) => map.fill(operands, &mut computed, room),
+            }
+            let lhs = Rows::strided(input, rows.len(), depth, depth);
+            gemm::multiply(&lhs, weights, 0, epilogue.finish(others), &mut block);
+            epilogue.complete_in(others, &mut block, room);
+        });
+    }
+}

@@ -1,0 +1,98 @@
+//! Chains of steps that the CPU runs as one, at sizes that cut them into strips and blocks.
+
+use super::{CPUS, Case, model};
+use crate::cpu::Program;
+use crate::graph::{Interpolation, MatMul, Op, Padding, Resize, Sampling, ValueId, Window};
+use crate::run::RunOptions;
+use crate::{backend, passes};
+
+impl Case {
+    /// Checks the case, and that some primitive of it runs `steps` steps.
+    #[track_caller]
+    fn check_joined(self, y: ValueId, steps: usize) {
+        let (mut graph, cpu) = (self.graph.clone(), &CPUS[0][0]);
+        graph.output("y", y);
+        let graph = passes::optimize(graph).unwrap();
+        let program = backend::Program::Cpu(Program::new(graph.clone(), cpu.isa).unwrap());
+        let options = RunOptions { profile: true, ..RunOptions::default() };
+        let run = model(graph, program, cpu).run_with(&self.feeds, &options).unwrap();
+        let names = Vec::from_iter(run.steps.iter().map(|step| &step.primitive));
+        assert!(names.iter().any(|name| name.split(" + ").count() == steps), "{names:?}");
+        self.check(&[y]);
+    }
+
+    fn pointwise(&mut self, x: ValueId, inputs: usize) -> ValueId {
+        let (outputs, padding) = (self.pick(&[5, 16, 24]), Padding::Explicit([[0; 2]; 2]));
+        let window = Window { size: [1, 1], stride: [1, 1], dilation: [1, 1], padding };
+        let y = self.conv(x, window, [outputs, inputs, 1]);
+        self.with_epilogue(y)
+    }
+}
+
+#[test]
+fn depthwise_then_pointwise() {
+    // Several lines a block, one line, and strips of a line.
+    let outputs = [[3, 50, 7, 33], [1, 5, 170, 40], [2, 2, 131, 200], [1, 3, 300, 100]];
+    for (seed, [batch, height, width, channels]) in (0..).zip(outputs.repeat(4)) {
+        let mut case = Case::new(seed);
+        let (size, stride) = (case.pick(&[3, 5, 7]), [case.pick(&[1, 2]), case.pick(&[1, 2])]);
+        let window = Window { size: [size; 2], stride, dilation: [1, 1], padding: Padding::Same };
+        let x = case.input(&[batch, height * stride[0], width * stride[1], channels]);
+        let y = case.conv(x, window, [1, 1, channels]);
+        let y = case.with_epilogue(y);
+        let y = case.pointwise(y, channels);
+        case.check_joined(y, 2);
+    }
+}
+
+#[test]
+fn scaling_then_pointwise() {
+    for (seed, shape) in (0..).zip([[2, 13, 19, 72], [1, 3, 701, 17], [5, 1, 33, 300]]) {
+        let mut case = Case::new(seed);
+        let (x, gate) = (case.input(&shape), case.input(&[shape[0], 1, 1, shape[3]]));
+        let scaled = case.graph.map([gate, x], |[gate, x]| gate * x).unwrap();
+        let y = case.pointwise(scaled, shape[3]);
+        case.check_joined(y, 2);
+    }
+}
+
+#[test]
+fn resizing_then_adding() {
+    for (seed, method) in (0..).zip([Interpolation::Nearest, Interpolation::Linear]) {
+        let mut case = Case::new(seed);
+        let (sampling, scale) = (Sampling::Asymmetric, Some([2.0, 3.0]));
+        let resize = Op::Resize(Resize { method, sampling, scale, step_from_scale: true });
+        let (x, small) = (case.input(&[2, 22, 39, 24]), case.input(&[2, 11, 13, 24]));
+        let (gate, large) = (case.input(&[2, 1, 1, 24]), case.graph.add(resize, &[small]).unwrap());
+        let y = case.graph.map([x, gate, large], |[x, gate, large]| x * gate - large).unwrap();
+        case.check_joined(y, 2);
+    }
+}
+
+#[test]
+fn attention() {
+    for seed in 0..24 {
+        let mut case = Case::new(seed);
+        let (batch, heads, width) =
+            (case.pick(&[1, 2]), case.pick(&[2, 3]), case.pick(&[2, 15, 32, 70]));
+        let (queries, keys) = (case.pick(&[2, 7, 49, 100]), case.pick(&[2, 16, 37, 270]));
+        let [q, k, v] = [queries, keys, keys].map(|rows| case.input(&[batch, rows, heads, width]));
+        let [q, k, v] = [(q, [0, 2, 1, 3]), (k, [0, 2, 3, 1]), (v, [0, 2, 1, 3])]
+            .map(|(x, order)| case.graph.transpose(x, &order).unwrap());
+        let scores = case.graph.add(Op::MatMul(MatMul::default()), &[q, k]).unwrap();
+        let mask =
+            case.pick(&[[batch, 1, 1, keys], [1, 1, queries, keys], [batch, heads, queries, keys]]);
+        let mask = case.input(&mask);
+        let masked = case.graph.map([scores, mask], |[scores, mask]| scores * 0.3 + mask).unwrap();
+        let scores = case.pick(&[scores, masked, masked]);
+        let weights = case.graph.add(Op::Softmax { axis: 3 }, &[scores]).unwrap();
+        let y = case.graph.add(Op::MatMul(MatMul::default()), &[weights, v]).unwrap();
+        match seed % 3 {
+            0 => case.check_joined(y, 3),
+            _ => {
+                let y = case.graph.transpose(y, &[0, 2, 1, 3]).unwrap();
+                case.check_joined(y, 4);
+            }
+        }
+    }
+}
