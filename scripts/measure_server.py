@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 from checking import Sampan
 from load.clients import BareSocket, Connection, Request, wrk
@@ -133,18 +133,21 @@ def overhead(bench: Bench) -> Iterator[Figure]:
 
 
 def overload(bench: Bench) -> Iterator[Figure]:
-    def closed_loop(connections: int) -> float:
-        with wrk(server.http, PICTURE, connections):
-            return rates(server, PICTURE.model, 10 * bench.scale)[0]
+    def under(connections: int, pause_ms: int = 0) -> tuple[float, float]:
+        with wrk(server.http, PICTURE, connections, pause_ms):
+            return rates(server, PICTURE.model, 4 * bench.scale)
 
     flags = [f"--memory-limit={MEMORY_LIMIT_MIB}MiB", f"--queue-capacity={QUEUE_CAPACITY}"]
     with bench.serve([bench.zoo / PICTURE.model], *flags) as server:
-        peak = max(closed_loop(connections) for connections in (1, 4, 16))
+        peak, best = max((under(connections)[0], connections) for connections in (1, 4, 16))
         # Some connections sit in the queue. The others are refused, and their pauses set the load.
         refused_connections = 128
         pause_ms = round(1000 * refused_connections / (12 * peak))
-        with wrk(server.http, PICTURE, QUEUE_CAPACITY + refused_connections, pause_ms):
-            served, refused = rates(server, PICTURE.model, 30 * bench.scale)
+        # By turns, so that a host whose speed drifts slows both alike.
+        rounds = [
+            (under(best)[0], *under(QUEUE_CAPACITY + refused_connections, pause_ms)) for _ in range(6)
+        ]
+        peak, served, refused = map(fmean, zip(*rounds, strict=True))
         peak_mib = peak_resident_mib(server.pid)
     load = (served + refused) / peak
     yield Figure(

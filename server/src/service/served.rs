@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use sampan_engine::{LoadOptions, Model, Run, RunOptions, Tensor, TensorSpec};
+use sampan_engine::{Device, LoadOptions, Model, Run, RunOptions, Tensor, TensorSpec};
 
 use super::classify::classify;
 use super::metrics::ModelMetrics;
@@ -93,6 +93,10 @@ impl Runnable for ServedModel {
 
     fn lane(&self) -> &Lane {
         &self.lane
+    }
+
+    fn work_follows_shapes(&self) -> bool {
+        self.model.device() == Device::Cpu && !self.model.sizes_depend_on_data()
     }
 
     fn run(&self, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Run> {

@@ -78,7 +78,9 @@ pub fn take(lane: &Lane, waiting: &mut VecDeque<(Job, Place)>) -> Result<Vec<Job
 
 /// Answers every job. If anything is wrong with the batch they run one by one, so that a failure
 /// reaches only the request that causes it.
-pub fn run(model: &dyn Runnable, mut jobs: Vec<Job>) {
+///
+/// Tells whether some job ran to its end.
+pub fn run(model: &dyn Runnable, mut jobs: Vec<Job>) -> bool {
     jobs.retain(|job| !job.is_abandoned());
     let start = Instant::now();
     if jobs.len() > 1
@@ -87,15 +89,19 @@ pub fn run(model: &dyn Runnable, mut jobs: Vec<Job>) {
         for (job, outputs) in jobs.into_iter().zip(parts) {
             job.answer(start, Ok((outputs, &run)));
         }
-        return;
+        return true;
     }
+    let mut succeeded = false;
     for mut job in jobs {
         let (start, inputs) = (Instant::now(), std::mem::take(&mut job.inputs));
-        match contain(|| run_for(model, std::slice::from_ref(&job), inputs)) {
+        let outcome = contain(|| run_for(model, std::slice::from_ref(&job), inputs));
+        succeeded |= outcome.is_ok();
+        match outcome {
             Ok(mut run) => job.answer(start, Ok((std::mem::take(&mut run.outputs), &run))),
             Err(error) => job.answer(start, Err(error)),
         }
     }
+    succeeded
 }
 
 /// A run goes on for as long as any of its jobs wants it.

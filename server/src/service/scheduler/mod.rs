@@ -17,11 +17,17 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 pub use self::batch::Batching;
 use super::{Error, ErrorKind, Result};
 
+/// A run that is shorter than this takes less time than waking a runner for it.
+const BRIEF: Duration = Duration::from_micros(50);
+
 /// What the scheduler runs.
 pub trait Runnable: Send + Sync {
     fn name(&self) -> &str;
 
     fn lane(&self) -> &Lane;
+
+    /// Whether its inputs' shapes alone decide how much work a run is.
+    fn work_follows_shapes(&self) -> bool;
 
     fn run(&self, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Run>;
 }
@@ -36,6 +42,8 @@ pub struct Lane {
     /// What the first batch showed: see [`batch::run`].
     rows_confirmed: AtomicBool,
     rows_refuted: AtomicBool,
+    /// The inputs' dimensions in the last run, if that was brief and will be again.
+    brief_dims: Mutex<Option<Vec<usize>>>,
 }
 
 /// A place in a model's queue, which a request holds until it starts to run.
@@ -79,6 +87,9 @@ struct State {
     now: u64,
     jobs_submitted: u64,
     idle_runners: usize,
+    /// Idle runners whose turn a caller has taken. They stay idle, so that the caller is sure of
+    /// one of the engine's threads.
+    stood_in_for: usize,
     closed: bool,
 }
 
@@ -98,9 +109,9 @@ struct Job {
 
 impl Lane {
     pub fn new(capacity: usize, batching: Option<Batching>) -> Self {
-        let (used, rows_confirmed, rows_refuted) = Default::default();
+        let (used, rows_confirmed, rows_refuted, brief_dims) = Default::default();
         let places = Arc::new(Semaphore::new(capacity));
-        Self { capacity, places, batching, used, rows_confirmed, rows_refuted }
+        Self { capacity, places, batching, used, rows_confirmed, rows_refuted, brief_dims }
     }
 
     pub fn capacity(&self) -> usize {
@@ -115,6 +126,10 @@ impl Lane {
         self.batching
     }
 
+    fn brief_dims(&self) -> MutexGuard<'_, Option<Vec<usize>>> {
+        self.brief_dims.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn enter(&self) -> Result<Place> {
         let permit = self.places.clone().try_acquire_owned().map_err(|_| {
             let problem = format_args!("{} requests wait for this model", self.capacity);
@@ -124,6 +139,12 @@ impl Lane {
             )
         });
         Ok(Place { _permit: permit?, left: Arc::default() })
+    }
+}
+
+impl Job {
+    fn dims(&self) -> Vec<usize> {
+        self.inputs.iter().flat_map(Tensor::shape).copied().collect()
     }
 }
 
@@ -158,6 +179,8 @@ impl Scheduler {
 
     /// Queues a run at once. Dropping the future takes it out of the queue, or stops it at its next
     /// step. `inputs` must have the model's order, types and ranks.
+    ///
+    /// If it is known to be brief, and only other such runs are about, it is run before this returns.
     pub fn submit(
         &self,
         model: Arc<dyn Runnable>,
@@ -170,7 +193,15 @@ impl Scheduler {
         state.jobs_submitted += 1;
         let id = state.jobs_submitted;
         let job = Job { id, inputs, arrival: Instant::now(), deadline, reply };
-        state.queue_of(&model).waiting.push_back((job, place));
+        if state.is_quiet() && *model.lane().brief_dims() == Some(job.dims()) {
+            state.stood_in_for += 1;
+            state.queue_of(&model).running += 1;
+            drop((state, place));
+            state = self.shared.run(&model, vec![job]);
+            state.stood_in_for -= 1;
+        } else {
+            state.queue_of(&model).waiting.push_back((job, place));
+        }
         self.shared.wake_a_runner(state);
 
         let mut claim = Claim { shared: &self.shared, model, id: Some(id) };
@@ -228,19 +259,29 @@ impl Shared {
 
     fn work(&self) {
         while let Some((model, jobs)) = self.next_turn() {
-            let start = Instant::now();
-            batch::run(&*model, jobs);
-            model.lane().used.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
-            let mut state = self.lock();
-            state.queue_of(&model).running -= 1;
-            state.forget_idle_queues();
+            drop(self.run(&model, jobs));
         }
+    }
+
+    /// Runs a turn that has been taken, and gives the state once it is over.
+    fn run(&self, model: &Arc<dyn Runnable>, jobs: Vec<Job>) -> MutexGuard<'_, State> {
+        let (lane, start) = (model.lane(), Instant::now());
+        let predictable = lane.batching.is_none() && model.work_follows_shapes();
+        let dims = jobs.first().filter(|_| predictable).map(Job::dims);
+        let (succeeded, took) = (batch::run(&**model, jobs), start.elapsed());
+        *lane.brief_dims() = dims.filter(|_| succeeded && took < BRIEF);
+        lane.used.fetch_add(took.as_nanos() as u64, Relaxed);
+        let mut state = self.lock();
+        state.queue_of(model).running -= 1;
+        state.forget_idle_queues();
+        state
     }
 
     fn next_turn(&self) -> Option<(Arc<dyn Runnable>, Vec<Job>)> {
         let mut state = self.lock();
         while !state.closed {
-            let pause = match state.take_turn() {
+            let needed_idle = state.stood_in_for > state.idle_runners;
+            let pause = match if needed_idle { Err(Duration::MAX) } else { state.take_turn() } {
                 Ok(turn) => {
                     self.wake_a_runner(state);
                     return Some(turn);
@@ -265,6 +306,12 @@ impl State {
             self.queues.len() - 1
         });
         &mut self.queues[index]
+    }
+
+    /// Whether a runner is to spare, and none has work or is about to have.
+    fn is_quiet(&self) -> bool {
+        let work = self.queues.iter().map(|queue| queue.running + queue.waiting.len());
+        self.stood_in_for < self.idle_runners && work.sum::<usize>() == self.stood_in_for
     }
 
     fn forget_idle_queues(&mut self) {

@@ -22,6 +22,10 @@ impl Runnable for Fake {
         &self.lane
     }
 
+    fn work_follows_shapes(&self) -> bool {
+        true
+    }
+
     fn run(&self, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Run> {
         self.shapes_run.lock().unwrap().push(inputs[0].shape().into());
         let mut run = Run::default();
@@ -127,4 +131,20 @@ async fn a_running_job_learns_that_its_caller_has_gone() {
     has_started.recv().unwrap();
     drop(pending);
     assert_eq!(submit(&scheduler, &next, filled([1, 1], 7)).await.unwrap().outputs.len(), 1);
+}
+
+#[tokio::test]
+async fn a_run_that_is_known_to_be_brief_stays_on_its_callers_thread() {
+    let caller = thread::current().id();
+    let model =
+        fake(None, move |_, _| Ok(filled([1, 1], (thread::current().id() == caller).into())));
+    let scheduler = Scheduler::new(1).unwrap();
+    for (shape, stays) in [([1, 4], true), ([4, 1], false)] {
+        while !scheduler.shared.lock().is_quiet() {
+            thread::yield_now();
+        }
+        *model.lane.brief_dims() = Some(vec![1, 4]);
+        let finished = submit(&scheduler, &model, filled(shape, 0)).await.unwrap();
+        assert_eq!(finished.outputs, [filled([1, 1], stays.into())]);
+    }
 }
