@@ -86,19 +86,19 @@ impl Program {
         }
     }
 
-    /// Gives the plan's results. Only a program on the CPU needs the `arena` and a `team`.
+    /// Gives the plan's results. Only a program on the CPU needs the `lease` and a `team`.
     pub fn run(
         &self,
         executable: &Executable,
         inputs: Vec<Tensor>,
-        arena: &mut [u8],
+        lease: &mut cpu::Lease,
         team: Option<&mut Team>,
         options: &RunOptions,
         profile: &mut Vec<StepProfile>,
     ) -> Result<Vec<Tensor>> {
         match (self, executable, team) {
             (Self::Cpu(program), Executable::Cpu(executable), Some(team)) => {
-                program.run(executable, inputs, arena, team, options, profile)
+                program.run(executable, inputs, lease, team, options, profile)
             }
             (Self::Cuda(program), Executable::Cuda(executable), _) => {
                 program.run(executable, &inputs, options)

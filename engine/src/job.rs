@@ -129,11 +129,11 @@ impl Machine for Job<'_> {
             None => self.prepare(piece, 0, inputs, &tensors, held)?,
         };
         loop {
-            let (arena, team) = (self.lease.arena(), self.team.as_mut());
+            let (lease, team) = (&mut self.lease, self.team.as_mut());
             tensors = program.run(
                 &executable,
                 tensors,
-                arena,
+                lease,
                 team,
                 self.options,
                 &mut self.run.steps,

@@ -25,6 +25,7 @@ pub struct Model {
     pieces: Vec<Piece>,
     inputs: Vec<TensorSpec>,
     outputs: Vec<TensorSpec>,
+    sizes_depend_on_data: bool,
     cpu: Arc<Cpu>,
     _weights: Weights,
 }
@@ -43,7 +44,9 @@ impl Model {
         let pieces = pieces.collect::<Result<Vec<_>>>()?;
         let weight_bytes = pieces.iter().map(|piece| piece.program.host_weight_bytes()).sum();
         let _weights = cpu.arenas.hold_weights(weight_bytes)?;
-        Ok(Self { routine, pieces, inputs, outputs, plans, cpu, _weights })
+        let sizes_depend_on_data =
+            !routine.is_straight() || plan::sizes_depend_on_data(pieces[0].program.graph());
+        Ok(Self { routine, pieces, inputs, outputs, sizes_depend_on_data, plans, cpu, _weights })
     }
 
     /// Where it runs, which is never [`Device::Auto`].
@@ -65,7 +68,7 @@ impl Model {
     /// not only on their shapes. The rows of such a model's outputs need not match the rows of
     /// its inputs.
     pub fn sizes_depend_on_data(&self) -> bool {
-        !self.routine.is_straight() || plan::sizes_depend_on_data(self.pieces[0].program.graph())
+        self.sizes_depend_on_data
     }
 
     /// Computes the outputs for the named `inputs`, which may come in any order.

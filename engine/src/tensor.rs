@@ -99,6 +99,11 @@ impl Tensor {
         Ok(Self { dtype, shape, storage })
     }
 
+    /// `storage` must be aligned for `dtype`, and hold just what `shape` calls for.
+    pub(crate) fn over(dtype: DType, shape: &[usize], storage: impl Storage + 'static) -> Self {
+        Self { dtype, shape: shape.to_vec(), storage: Arc::new(storage) }
+    }
+
     /// A tensor of rank 1.
     pub(crate) fn vector<T: Element>(elements: Vec<T>) -> Self {
         Self { dtype: T::DTYPE, shape: vec![elements.len()], storage: Arc::new(Given(elements)) }
@@ -204,7 +209,7 @@ fn invalid_input(fault: Fault) -> Error {
     Error::InvalidInput(fault.0)
 }
 
-trait Storage: Send + Sync {
+pub(crate) trait Storage: Send + Sync {
     fn bytes(&self) -> &[u8];
     fn bytes_mut(&mut self) -> Option<&mut [u8]>;
 }

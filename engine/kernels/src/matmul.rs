@@ -20,7 +20,9 @@ pub fn dense(
     let depth = weights.layout.depth;
     let grid = gemm::grid(weights.layout, 1, x.len() / depth, 1, team.threads());
     team.for_blocks(out, grid, |mut block, scratch| {
-        let lhs = Rows::strided(&x[block.rows().start * depth..], block.rows().len(), depth, depth);
+        let rows = block.rows();
+        let lhs = Rows::strided(&x[rows.start * depth..], rows.len(), depth, depth)
+            .followed_by(gemm::halves(x, rows.end * depth, rows.len() * depth));
         gemm::multiply(
             &lhs,
             weights.matrix(0),

@@ -18,6 +18,9 @@ use crate::buffer::Scratch;
 /// microseconds, which is more than many steps do.
 const SPIN: Duration = Duration::from_micros(300);
 
+/// Once no run is under way, the core is better spent on sending the answer.
+const SPIN_BETWEEN_RUNS: Duration = Duration::from_micros(40);
+
 /// Threads that share the tasks of kernels.
 pub struct Pool {
     shared: Arc<Shared>,
@@ -189,7 +192,8 @@ impl Shared {
 
             let (start, mut spins) = (Instant::now(), 0);
             let idle = || self.postings.0.load(SeqCst) == seen;
-            while helped && idle() && (spins % 64 != 0 || start.elapsed() < SPIN) {
+            let patience = || if self.seated.load(Relaxed) > 0 { SPIN } else { SPIN_BETWEEN_RUNS };
+            while helped && idle() && (spins % 64 != 0 || start.elapsed() < patience()) {
                 relax(&mut spins);
             }
             self.parked[worker].store(true, SeqCst);

@@ -137,6 +137,8 @@ fn other_types_and_indexing() {
     check(&[
         (integers::arithmetic_that_wraps_and_casts_that_saturate, 1),
         (integers::extremes_and_running_sums, 1),
+        (integers::a_nan_is_the_extreme_of_its_line, 1),
+        (integers::reductions_and_searches_along_any_axes, 7),
         (integers::gathering_along_each_axis, 1),
     ]);
 }

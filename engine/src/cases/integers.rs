@@ -73,7 +73,7 @@ fn every_type_under_every_kind_of_broadcasting() {
 }
 
 #[test]
-fn reductions_and_searches_along_any_axes() {
+pub(super) fn reductions_and_searches_along_any_axes() {
     let shapes = [[2, 3, 5, 1], [1, 19, 40, 33], [3, 1, 700, 2], [2, 2, 1, 9001]];
     let axes: [&[usize]; 7] = [&[], &[1], &[2], &[3], &[0, 2], &[1, 3], &[0, 1, 3]];
     for dtype in [DType::F32, DType::I64, DType::Bool] {
@@ -99,7 +99,7 @@ fn reductions_and_searches_along_any_axes() {
 }
 
 #[test]
-fn a_nan_is_the_extreme_of_its_line() {
+pub(super) fn a_nan_is_the_extreme_of_its_line() {
     let mut case = Case::new(0);
     let x = case.coarse(&[40, 37], DType::F32);
     let x = case.graph.map([x], |[x]| (x + 15.5).unary(Unary::Log)).unwrap();

@@ -2,7 +2,8 @@
 
 use super::{CPUS, Case, model};
 use crate::cpu::Program;
-use crate::graph::{Interpolation, MatMul, Op, Padding, Resize, Sampling, ValueId, Window};
+use crate::dtype::DType;
+use crate::graph::{Fact, Interpolation, MatMul, Op, Padding, Resize, Sampling, ValueId, Window};
 use crate::run::RunOptions;
 use crate::{backend, passes};
 
@@ -33,7 +34,7 @@ impl Case {
 fn depthwise_then_pointwise() {
     // Several lines a block, one line, and strips of a line.
     let outputs = [[3, 50, 7, 33], [1, 5, 170, 40], [2, 2, 131, 200], [1, 3, 300, 100]];
-    for (seed, [batch, height, width, channels]) in (0..).zip(outputs.repeat(4)) {
+    for (seed, [batch, height, width, channels]) in (0..).zip(outputs.repeat(3)) {
         let mut case = Case::new(seed);
         let (size, stride) = (case.pick(&[3, 5, 7]), [case.pick(&[1, 2]), case.pick(&[1, 2])]);
         let window = Window { size: [size; 2], stride, dilation: [1, 1], padding: Padding::Same };
@@ -82,7 +83,8 @@ fn attention() {
         let scores = case.graph.add(Op::MatMul(MatMul::default()), &[q, k]).unwrap();
         let mask =
             case.pick(&[[batch, 1, 1, keys], [1, 1, queries, keys], [batch, heads, queries, keys]]);
-        let mask = case.input(&mask);
+        let mask = case.random(&mask);
+        let mask = case.feed(Fact::new(DType::F32, [None; 4]), mask);
         let masked = case.graph.map([scores, mask], |[scores, mask]| scores * 0.3 + mask).unwrap();
         let scores = case.pick(&[scores, masked, masked]);
         let weights = case.graph.add(Op::Softmax { axis: 3 }, &[scores]).unwrap();

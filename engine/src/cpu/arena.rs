@@ -11,9 +11,14 @@ use std::time::{Duration, Instant};
 
 use sampan_kernels::Buffer;
 
+use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::plan::Peak;
 use crate::run::RunOptions;
+use crate::tensor::{Storage, Tensor};
+
+/// Fresh memory for a result of this size or more would cost many page faults.
+const MIN_REUSED_RESULT: usize = 1 << 20;
 
 /// How often a run that waits for memory looks whether it is still wanted.
 const POLL: Duration = Duration::from_millis(10);
@@ -26,7 +31,7 @@ pub struct MemoryStats {
     pub weight_bytes: usize,
     /// The arenas and results of the runs that are under way.
     pub running_bytes: usize,
-    /// Arenas that are kept for the next run.
+    /// Arenas, and the room of large results, that are kept for the next run.
     pub idle_bytes: usize,
     /// Runs that wait for room.
     pub waiting_runs: usize,
@@ -49,6 +54,8 @@ struct State {
     weights: usize,
     leased: usize,
     idle: Vec<Arena>,
+    /// The memory of large results that their callers have dropped.
+    spare: Vec<Arena>,
     /// Runs are let in by order of arrival, so that small ones cannot starve a large one.
     line: VecDeque<u64>,
     tickets: u64,
@@ -66,7 +73,7 @@ struct Arena {
 
 /// One run's share of the limit, with its arena.
 pub(crate) struct Lease<'a> {
-    shared: &'a Shared,
+    shared: &'a Arc<Shared>,
     arena: Option<Arena>,
     arena_bytes: usize,
     charged: usize,
@@ -103,7 +110,7 @@ impl Arenas {
 
     /// Waits until `peak` fits, for as long as `options` let it.
     pub fn lease(&self, peak: Peak, options: &RunOptions) -> Result<Lease<'_>> {
-        let shared = &*self.shared;
+        let shared = &self.shared;
         let mut lease = Lease { shared, arena: None, arena_bytes: 0, charged: 0 };
         let mut state = shared.lock();
         state.tickets += 1;
@@ -156,6 +163,27 @@ impl Lease<'_> {
         }
     }
 
+    /// Room for a result, which this share covers. It holds anything.
+    pub fn result(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        let bytes = shape.iter().product::<usize>() * dtype.size();
+        if bytes < MIN_REUSED_RESULT {
+            return Tensor::zeros(dtype, shape).map_err(|fault| Error::ResourceExhausted(fault.0));
+        }
+        let mut state = self.shared.lock();
+        let suits = |spare: &Arena| spare.buffer.len() >= bytes && spare.touched <= 2 * bytes;
+        // One that does not suit makes way, so there are never more than were once in use together.
+        let found = state.spare.iter().rposition(suits).unwrap_or(0);
+        let spare = (found < state.spare.len()).then(|| state.spare.remove(found));
+        drop(state);
+        let mut room = spare.filter(suits).map_or_else(|| Arena::new(bytes, Instant::now()), Ok)?;
+        room.touched = room.touched.max(bytes);
+        Ok(Tensor::over(
+            dtype,
+            shape,
+            Loan { room: Some(room), bytes, shared: self.shared.clone() },
+        ))
+    }
+
     /// Trades this share for another, ahead of the line. It never waits: two runs that each held
     /// memory and waited for more would wait for ever.
     pub fn renew(&mut self, peak: Peak) -> Result<()> {
@@ -198,9 +226,7 @@ impl Lease<'_> {
             arena.expiry = Instant::now() + self.shared.patience;
         }
         state.idle.push(arena);
-        if std::mem::take(&mut state.sweeper_asleep) {
-            self.shared.sweep_due.notify_one();
-        }
+        self.shared.wake_sweeper(state);
     }
 }
 
@@ -210,6 +236,34 @@ impl Drop for Lease<'_> {
         let mut state = shared.lock();
         self.release(&mut state);
         shared.wake_line(state);
+    }
+}
+
+/// A result's memory, which comes back once the last clone of its tensor is dropped.
+struct Loan {
+    room: Option<Arena>,
+    bytes: usize,
+    shared: Arc<Shared>,
+}
+
+impl Storage for Loan {
+    fn bytes(&self) -> &[u8] {
+        self.room.as_ref().map_or(&[], |room| &room.buffer[..self.bytes])
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        self.room.as_mut().map(|room| &mut room.buffer[..self.bytes])
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let (mut state, expiry) = (self.shared.lock(), Instant::now() + self.shared.patience);
+        if let Some(room) = self.room.take().filter(|_| !state.closed) {
+            state.spare.push(Arena { expiry, ..room });
+            state.free_idle(self.shared.limit);
+            self.shared.wake_sweeper(&mut state);
+        }
     }
 }
 
@@ -231,12 +285,13 @@ impl Arena {
 
 impl State {
     fn idle_bytes(&self) -> usize {
-        self.idle.iter().map(|arena| arena.touched).sum()
+        self.idle.iter().chain(&self.spare).map(|arena| arena.touched).sum()
     }
 
     fn free_idle(&mut self, limit: usize) {
-        while !self.idle.is_empty() && self.weights + self.leased + self.idle_bytes() > limit {
-            self.idle.remove(0);
+        while self.idle_bytes() > limit.saturating_sub(self.weights + self.leased) {
+            let kept = if self.spare.is_empty() { &mut self.idle } else { &mut self.spare };
+            kept.remove(0);
         }
     }
 }
@@ -262,12 +317,19 @@ impl Shared {
         }
     }
 
+    fn wake_sweeper(&self, state: &mut State) {
+        if std::mem::take(&mut state.sweeper_asleep) {
+            self.sweep_due.notify_one();
+        }
+    }
+
     fn sweep(&self) {
         let mut state = self.lock();
         while !state.closed {
             let now = Instant::now();
             state.idle.retain(|arena| arena.expiry > now);
-            let next = state.idle.iter().map(|arena| arena.expiry - now).min();
+            state.spare.retain(|room| room.expiry > now);
+            let next = state.idle.iter().chain(&state.spare).map(|arena| arena.expiry - now).min();
             state.sweeper_asleep = next.is_none();
             let woken = self.sweep_due.wait_timeout(state, next.unwrap_or(Duration::MAX));
             state = woken.unwrap_or_else(PoisonError::into_inner).0;
@@ -301,6 +363,20 @@ mod tests {
         assert_eq!(lease(&arenas, 100, 0).unwrap().arena()[0], 7);
         assert_eq!(lease(&arenas, 1 << 20, 0).unwrap().arena()[0], 0);
         assert_eq!(arenas.stats(), MemoryStats { idle_bytes: 1 << 20, ..Default::default() });
+    }
+
+    #[test]
+    fn a_large_result_takes_the_room_of_one_that_was_dropped() {
+        let (arenas, size) = (arenas(usize::MAX), MIN_REUSED_RESULT);
+        let lease = lease(&arenas, 0, 0).unwrap();
+        let mut first = lease.result(DType::U8, &[size]).unwrap();
+        first.bytes_mut()[0] = 7;
+        let second = lease.result(DType::U8, &[size]).unwrap();
+        assert_eq!(second.as_bytes()[0], 0);
+        drop(first);
+        assert_eq!(lease.result(DType::U8, &[size + 1]).unwrap().as_bytes()[0], 7);
+        drop(lease.result(DType::U8, &[8 * size]));
+        assert_eq!(arenas.stats().idle_bytes, 8 * size);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Lease;
 use crate::error::Fault;
 use crate::plan::{Home, Operand, Plan, Step};
 use crate::tensor::{Tensor, View, ViewMut};
@@ -15,14 +16,23 @@ pub(super) struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(plan: &Plan, inputs: Vec<Tensor>, arena: &'a mut [u8]) -> Result<Self, Fault> {
+    pub fn new(plan: &Plan, inputs: Vec<Tensor>, lease: &'a mut Lease) -> crate::Result<Self> {
         let room = |(index, result): (usize, &Operand)| {
             let own = result.home == Home::Result(index);
-            own.then(|| Tensor::zeros(result.dtype, &result.shape[..])).transpose()
+            own.then(|| lease.result(result.dtype, &result.shape)).transpose()
         };
         let (input_count, results) = (inputs.len(), plan.results.iter().enumerate().map(room));
         let tensors = inputs.into_iter().map(|input| Ok(Some(input))).chain(results);
-        Ok(Self { arena, tensors: tensors.collect::<Result<_, _>>()?, input_count })
+        let (mut tensors, arena) = (tensors.collect::<crate::Result<Vec<_>>>()?, lease.arena());
+        // Tests fill what steps write with NaN, to expose any read of what none has.
+        if cfg!(test) {
+            arena.fill(0xff);
+            tensors[input_count..]
+                .iter_mut()
+                .flatten()
+                .for_each(|result| result.bytes_mut().fill(0xff));
+        }
+        Ok(Self { arena, tensors, input_count })
     }
 
     /// An input that the device keeps has no bytes, nor has one that is updated in place.

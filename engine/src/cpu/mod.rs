@@ -139,18 +139,14 @@ impl Program {
         &self,
         executable: &Executable,
         inputs: Vec<Tensor>,
-        arena: &mut [u8],
+        lease: &mut Lease,
         team: &mut Team,
         options: &RunOptions,
         profile: &mut Vec<StepProfile>,
     ) -> Result<Vec<Tensor>> {
         let Executable { plan, primitives } = executable;
         let exhausted = |fault: Fault| Error::ResourceExhausted(fault.0);
-        // Tests fill the arena with NaN, to expose any read of what no step wrote.
-        if cfg!(test) {
-            arena.fill(0xff);
-        }
-        let mut memory = Memory::new(plan, inputs, arena).map_err(exhausted)?;
+        let mut memory = Memory::new(plan, inputs, lease)?;
         let mut times = Vec::new();
         for (steps, primitive) in groups(plan).zip(primitives) {
             options.check()?;

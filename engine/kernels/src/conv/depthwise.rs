@@ -14,6 +14,10 @@ use crate::simd::{Isa, Simd, Vectorized};
 /// Sums in flight: enough to hide the latency of a multiply-add.
 const PIXELS: usize = 8;
 
+/// Channels taken along a line at a time. Their weights, and the pixels that one tile shares with
+/// the next, stay in the first-level cache.
+const BAND: usize = 64;
+
 /// The most bytes of input that one line of a strip should read, and the fewest pixels that it has.
 const WINDOW_BYTES: usize = 256 << 10;
 const MIN_STRIP: usize = 48;
@@ -83,6 +87,22 @@ impl DepthwiseFilter {
             },
         };
         Grid { rows, columns: Cuts::even(channels, channels), order: Order::Strips }
+    }
+
+    /// What the task after that of `pixels` will be the first to read.
+    pub(crate) fn upcoming<'a>(
+        &self,
+        geometry: &Geometry,
+        x: &'a [f32],
+        pixels: Range<usize>,
+    ) -> [&'a [f32]; 2] {
+        let distance = pixels.len().max(geometry.output[1]);
+        geometry.fresh_input(
+            x,
+            self.channels,
+            self.size[0],
+            pixels.start + distance..pixels.end + distance,
+        )
     }
 
     /// Computes a block of pixels, with all their channels.
@@ -160,28 +180,33 @@ impl<const WIDTH: usize, const STRIDE: usize> Vectorized for Shaped<'_, WIDTH, S
         let Line { filter, geometry, finish, .. } = self.0;
         let columns = self.0.columns.clone();
         assert_eq!(self.0.out.len(), columns.len() * filter.channels);
-        for first in columns.clone().step_by(PIXELS) {
-            let right = geometry.cell(1, first + PIXELS - 1, filter.size[1] - 1);
-            let inside = geometry.cell(1, first, 0) >= 0
-                && right < geometry.input[1] as isize
-                && first + PIXELS <= columns.end;
-            let mut channel = 0;
-            while channel + S::LANES <= filter.channels {
-                if inside {
-                    self.tile::<S, true>(s, first, channel, S::LANES, &finish.activation);
-                } else {
-                    self.tile::<S, false>(s, first, channel, S::LANES, &finish.activation);
+        let bands = (0..filter.channels)
+            .step_by(BAND)
+            .map(|start| start..filter.channels.min(start + BAND));
+        for band in bands {
+            for first in columns.clone().step_by(PIXELS) {
+                let right = geometry.cell(1, first + PIXELS - 1, filter.size[1] - 1);
+                let inside = geometry.cell(1, first, 0) >= 0
+                    && right < geometry.input[1] as isize
+                    && first + PIXELS <= columns.end;
+                let mut channel = band.start;
+                while channel + S::LANES <= band.end {
+                    if inside {
+                        self.tile::<S, true>(s, first, channel, S::LANES, &finish.activation);
+                    } else {
+                        self.tile::<S, false>(s, first, channel, S::LANES, &finish.activation);
+                    }
+                    channel += S::LANES;
                 }
-                channel += S::LANES;
-            }
-            if channel < filter.channels {
-                self.tile::<S, false>(
-                    s,
-                    first,
-                    channel,
-                    filter.channels - channel,
-                    &finish.activation,
-                );
+                if channel < band.end {
+                    self.tile::<S, false>(
+                        s,
+                        first,
+                        channel,
+                        band.end - channel,
+                        &finish.activation,
+                    );
+                }
             }
         }
     }

@@ -22,30 +22,28 @@ impl DirectFilter {
     /// From `weights` of shape `[outputs, inputs of a group, height, width]`.
     pub fn new(isa: Isa, weights: &[f32], shape: [usize; 4], groups: usize) -> io::Result<Self> {
         let [outputs, inputs, height, width] = shape;
-        let (taps, group_outputs) = (height * width, outputs / groups);
-        Self::from_fn(
-            isa,
-            [group_outputs, inputs, height, width],
-            groups,
-            |group, output, input, tap| {
-                weights[((group * group_outputs + output) * inputs + input) * taps + tap]
-            },
-        )
+        let layout = Layout::new(isa, height * width * inputs, outputs / groups);
+        let mut packed = Packed::zeroed(layout, groups)?;
+        for (group, filter) in weights.chunks_exact(weights.len() / groups).enumerate() {
+            layout.by_input(filter, height * width, |input, first, taps| {
+                for (tap, row) in taps.iter().enumerate() {
+                    packed.set(group, tap * inputs + input, first, row);
+                }
+            });
+        }
+        Ok(Self { packed, size: [height, width], group_inputs: inputs })
     }
 
-    /// `weight` takes a group, an output and an input within it, and a tap.
+    /// A filter of one group. `weight` takes an output, an input and a tap.
     pub(super) fn from_fn(
         isa: Isa,
         [group_outputs, group_inputs, height, width]: [usize; 4],
-        groups: usize,
-        weight: impl Fn(usize, usize, usize, usize) -> f32,
+        weight: impl Fn(usize, usize, usize) -> f32,
     ) -> io::Result<Self> {
         let layout = Layout::new(isa, height * width * group_inputs, group_outputs);
-        let packed = Packed::new(layout, groups, |group, depth, first, row| {
+        let packed = Packed::new(layout, |depth, first, row| {
             let (tap, input) = (depth / group_inputs, depth % group_inputs);
-            row.iter_mut()
-                .zip(first..)
-                .for_each(|(x, output)| *x = weight(group, output, input, tap));
+            row.iter_mut().zip(first..).for_each(|(x, output)| *x = weight(output, input, tap));
         })?;
         Ok(Self { packed, size: [height, width], group_inputs })
     }
@@ -85,7 +83,11 @@ impl DirectFilter {
     ) {
         let (start, group_outputs) = (block.columns().start, self.packed.layout.columns);
         let group = start / group_outputs;
-        let windows = self.windows(geometry, &x[group * self.group_inputs..], block.rows(), room);
+        let (pixels, channels) = (block.rows(), self.group_inputs * self.packed.count);
+        let next = pixels.end..pixels.end + pixels.len();
+        let windows = self
+            .windows(geometry, &x[group * self.group_inputs..], pixels, room)
+            .followed_by(geometry.fresh_input(x, channels, self.size[0], next));
         gemm::multiply(&windows, self.packed.matrix(group), start % group_outputs, finish, block);
     }
 

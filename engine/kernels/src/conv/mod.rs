@@ -40,6 +40,31 @@ impl Geometry {
         self.padding[axis].div_ceil(self.stride[axis])..starts.div_ceil(self.stride[axis])
     }
 
+    /// About the part of `x` that windows of `height` rows at these output pixels are the first to
+    /// read, in two halves.
+    fn fresh_input<'a>(
+        &self,
+        x: &'a [f32],
+        channels: usize,
+        height: usize,
+        pixels: Range<usize>,
+    ) -> [&'a [f32]; 2] {
+        let [lines, width] = self.output;
+        let place = |pixel: usize| {
+            let (image, row) = (pixel / width / lines, pixel / width % lines);
+            let top = self.cell(0, row, height - 1) + 1 - self.stride[0] as isize;
+            let line = image * self.input[0] + top.clamp(0, self.input[0] as isize) as usize;
+            (line * self.input[1] + pixel % width * self.stride[1]) * channels
+        };
+        let run =
+            |start: usize, length: usize| &x[start.min(x.len())..(start + length).min(x.len())];
+        let (start, length) = (place(pixels.start), pixels.len() * self.stride[1] * channels);
+        if pixels.len() < width && self.stride[0] > 1 {
+            return [run(start, length), run(start + self.input[1] * channels, length)];
+        }
+        crate::gemm::halves(x, start, length * self.stride[0])
+    }
+
     /// The input cell under `tap` when the window is at `position`; it may be outside the image.
     #[inline(always)]
     fn cell(&self, axis: usize, position: usize, tap: usize) -> isize {

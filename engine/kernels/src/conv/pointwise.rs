@@ -3,7 +3,7 @@
 
 use super::{DepthwiseFilter, DirectFilter, Geometry};
 use crate::elementwise::{Epilogue, Map};
-use crate::gemm::{self, Rows};
+use crate::gemm::{self, Rows, halves};
 use crate::matrix::{Block, Cuts, Grid, Order};
 use crate::pool::Team;
 
@@ -56,7 +56,7 @@ impl DirectFilter {
             let rows = block.rows();
             let [input, room] = scratch.split([rows.len() * depth, room.max(epilogue.room())]);
             let mut computed = Block::of_rows(input, depth, rows.start);
-            match source {
+            let ahead = match source {
                 Source::Depthwise(filter, geometry, epilogue) => {
                     filter.fill(
                         geometry,
@@ -65,10 +65,19 @@ impl DirectFilter {
                         &mut computed,
                     );
                     epilogue.complete_in(&operands[1..], &mut computed, room);
+                    filter.upcoming(geometry, operands[0], rows.clone())
                 }
-                Source::Map(map) => map.fill(operands, &mut computed, room),
-            }
-            let lhs = Rows::strided(input, rows.len(), depth, depth);
+                Source::Map(map) => {
+                    map.fill(operands, &mut computed, room);
+                    let largest = operands.iter().max_by_key(|operand| operand.len());
+                    halves(
+                        largest.copied().unwrap_or_default(),
+                        rows.end * depth,
+                        rows.len() * depth,
+                    )
+                }
+            };
+            let lhs = Rows::strided(input, rows.len(), depth, depth).followed_by(ahead);
             gemm::multiply(&lhs, weights, 0, epilogue.finish(others), &mut block);
             epilogue.complete_in(others, &mut block, room);
         });

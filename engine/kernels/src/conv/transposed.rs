@@ -37,8 +37,7 @@ impl TransposedFilter {
         let patches = DirectFilter::from_fn(
             isa,
             [outputs, inputs, reach[0], reach[1]],
-            1,
-            |_, output, input, tap| {
+            |output, input, tap| {
                 let (cell, channel) = (output / channels, output % channels);
                 let (cell, tap) =
                     ([cell / stride[1], cell % stride[1]], [tap / reach[1], tap % reach[1]]);

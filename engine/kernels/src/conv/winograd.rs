@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use super::Geometry;
 use crate::elementwise::{Epilogue, Finish};
-use crate::gemm::{self, Layout, Packed, Rows};
+use crate::gemm::{self, Layout, Packed, PanelRow, Rows};
 use crate::matrix::{Block, Cuts, Grid, Order};
 use crate::pool::Team;
 use crate::simd::{Isa, LINE, Simd, Vectorized};
@@ -52,29 +52,25 @@ impl WinogradFilter {
         let evaluation: Vec<_> = points.iter().map(powers).chain([[0.0, 0.0, 1.0]]).collect();
         let span = evaluation.len();
 
-        let mut by_output = vec![0.0; weights.len()];
-        for (output, weights) in weights.chunks_exact(9 * inputs).enumerate() {
-            weights
-                .iter()
-                .enumerate()
-                .for_each(|(at, &weight)| by_output[at * outputs + output] = weight);
-        }
-        let packed = Packed::new(
-            Layout::new(isa, inputs, outputs),
-            span * span,
-            |point, input, first, row| {
-                for tap in 0..9 {
-                    let factor =
-                        evaluation[point / span][tap / 3] * evaluation[point % span][tap % 3];
-                    if factor != 0.0 {
-                        let weights = &by_output[(input * 9 + tap) * outputs + first..];
-                        row.iter_mut()
-                            .zip(weights)
-                            .for_each(|(sum, weight)| *sum += factor * weight);
-                    }
+        let layout = Layout::new(isa, inputs, outputs);
+        let mut packed = Packed::zeroed(layout, span * span)?;
+        let combine = |&[x, y, z]: &[f32; 3], [a, b, c]: [&PanelRow; 3]| -> PanelRow {
+            std::array::from_fn(|at| x * a[at] + y * b[at] + z * c[at])
+        };
+        layout.by_input(weights, 9, |input, first, taps| {
+            for (row, down) in evaluation.iter().enumerate() {
+                let line =
+                    [0, 1, 2].map(|at| combine(down, [&taps[at], &taps[at + 3], &taps[at + 6]]));
+                for (column, across) in evaluation.iter().enumerate() {
+                    packed.set(
+                        row * span + column,
+                        input,
+                        first,
+                        &combine(across, line.each_ref()),
+                    );
                 }
-            },
-        )?;
+            }
+        });
         Ok(Self { packed, span })
     }
 

@@ -11,16 +11,19 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 pub use panels::Packed;
-pub(crate) use panels::{Layout, Panels};
+pub(crate) use panels::{Layout, PanelRow, Panels};
 
 use crate::elementwise::{Activation, Finish};
 use crate::matrix::{Block, Cuts, Grid, Order};
-use crate::simd::{LINE, Simd, Vectorized};
-use tile::Tiles;
+use crate::simd::{Simd, Vectorized};
+use tile::{Fetch, Tiles};
 
 /// The most bytes of a panel that one pass over the rows uses. They stay in the second-level
 /// cache beside the rows and the part that is being prefetched.
 const PASS_BYTES: usize = 128 << 10;
+
+/// Weights of up to this size stay in the second-level cache from one task to the next.
+const RESIDENT_BYTES: usize = 288 << 10;
 
 /// The most bytes of rows that one task reads in one pass, and the most rows.
 const ROW_BLOCK_BYTES: usize = 288 << 10;
@@ -37,12 +40,20 @@ pub(crate) struct Rows<'a> {
     starts: Vec<*const f32>,
     runs: usize,
     run_length: usize,
+    /// What the same thread is likely to read next.
+    ahead: Option<[&'a [f32]; 2]>,
     borrow: PhantomData<&'a [f32]>,
 }
 
 impl<'a> Rows<'a> {
     pub fn with_capacity(rows: usize, runs: usize, run_length: usize) -> Self {
-        Self { starts: Vec::with_capacity(rows * runs), runs, run_length, borrow: PhantomData }
+        Self {
+            starts: Vec::with_capacity(rows * runs),
+            runs,
+            run_length,
+            ahead: None,
+            borrow: PhantomData,
+        }
     }
 
     /// Rows of one run each, `stride` apart.
@@ -52,7 +63,13 @@ impl<'a> Rows<'a> {
                 || (rows - 1).checked_mul(stride).is_some_and(|last| data[last..].len() >= depth)
         );
         let starts = (0..rows).map(|row| data.as_ptr().wrapping_add(row * stride)).collect();
-        Self { starts, runs: 1, run_length: depth, borrow: PhantomData }
+        Self { starts, runs: 1, run_length: depth, ahead: None, borrow: PhantomData }
+    }
+
+    /// Has these two runs of about one length fetched during the product, unless its weights are
+    /// so large that they need that more.
+    pub fn followed_by(self, ahead: [&'a [f32]; 2]) -> Self {
+        Self { ahead: Some(ahead), ..self }
     }
 
     /// Appends the run that `data` begins with.
@@ -90,6 +107,12 @@ impl<'a> Rows<'a> {
         };
         even(self.runs, limit / self.run_length).flat_map(parts).collect()
     }
+}
+
+/// As much as `data` has of `length` floats from `start` on, for [`Rows::followed_by`].
+pub(crate) fn halves(data: &[f32], start: usize, length: usize) -> [&[f32]; 2] {
+    let run = &data[start.min(data.len())..(start + length).min(data.len())];
+    run.split_at(run.len() / 2).into()
 }
 
 struct Pass {
@@ -183,6 +206,11 @@ impl Vectorized for Multiply<'_, '_> {
         let Self { lhs, rhs, first_column, finish, out } = self;
         let (rows, columns, stride) = (out.rows().len(), out.columns().len(), out.stride());
         let passes = lhs.passes(rhs.layout.pass_depth());
+        let mut ahead = lhs.ahead.filter(|_| 4 * rhs.layout.size() <= RESIDENT_BYTES).map(|runs| {
+            let tiles =
+                rows.div_ceil(rhs.layout.tile_rows()) * columns.div_ceil(rhs.layout.panel_width());
+            Fetch::over(runs.map(<[f32]>::as_ptr), runs[0].len(), tiles * rhs.layout.depth)
+        });
         for (index, pass) in passes.iter().enumerate() {
             let (first, last) = (index == 0, index + 1 == passes.len());
             for column in (0..columns).step_by(rhs.layout.panel_width()) {
@@ -201,11 +229,12 @@ impl Vectorized for Multiply<'_, '_> {
                     None => rhs.address(beyond, 0),
                 };
                 let tiles = rows.div_ceil(tile::max_rows(S::REGISTERS, width / S::LANES));
-                let fetch_step = width.div_ceil(tiles).min(LINE);
+                let (half, steps) = (panel.len() / 2, tiles * panel.len() / width);
+                let mut weights = Fetch::over([upcoming, upcoming.wrapping_add(half)], half, steps);
+                let fetch = ahead.as_mut().unwrap_or(&mut weights);
 
                 // Tiles of two heights, as a short one at the end would leave the processor idle.
-                let (mut row, mut fetch, height, taller) =
-                    (0, upcoming, rows / tiles, rows % tiles);
+                let (mut row, height, taller) = (0, rows / tiles, rows % tiles);
                 for (count, height) in [(taller, height + 1), (tiles - taller, height)] {
                     if count == 0 {
                         continue;
@@ -217,8 +246,7 @@ impl Vectorized for Multiply<'_, '_> {
                         runs_per_row: lhs.runs,
                         pass,
                         panel: panel.as_ptr(),
-                        fetch,
-                        fetch_step,
+                        fetch: *fetch,
                         out: out.as_mut_ptr().wrapping_add(at),
                         stride,
                         last_lanes: live_columns - (width - S::LANES),
@@ -232,10 +260,8 @@ impl Vectorized for Multiply<'_, '_> {
                     };
                     // SAFETY: `Rows` has checked each run's length and `part` the panel's. The
                     // tiles lie within the block, and so within the bias and the residual.
-                    unsafe { tiles.compute(simd, height, width / S::LANES) };
+                    *fetch = unsafe { tiles.compute(simd, height, width / S::LANES) };
                     row += count * height;
-                    fetch =
-                        fetch.wrapping_add(count * fetch_step * pass.runs.len() * pass.part.len());
                 }
             }
         }

@@ -5,7 +5,11 @@ use std::ops::Range;
 
 use super::{PASS_BYTES, tile};
 use crate::buffer::Buffer;
-use crate::simd::{Isa, Simd, Vectorized};
+use crate::math::flush;
+use crate::simd::{Isa, MAX_LANES, Simd, Vectorized};
+
+/// Room for a row of the widest panel.
+pub(crate) type PanelRow = [f32; 4 * MAX_LANES];
 
 /// How a matrix is cut into panels. The last may be narrower, and is padded to whole vectors.
 #[derive(Debug, Clone, Copy)]
@@ -71,6 +75,30 @@ impl Layout {
                 let (live, padding) = row.split_at_mut(width.min(self.columns - first));
                 fill(depth, first, live);
                 padding.iter_mut().for_each(|x| *x = 0.0);
+            }
+        }
+    }
+
+    /// Turns a filter of `[columns, inputs, taps]` around, a few inputs at a time so that both sides
+    /// stay in cache. `visit` gets each input, each panel's first column, and a row for each tap.
+    pub fn by_input(
+        self,
+        filter: &[f32],
+        taps: usize,
+        mut visit: impl FnMut(usize, usize, &[PanelRow]),
+    ) {
+        let length = filter.len() / self.columns;
+        let mut rows = vec![[0.0; _]; 64_usize.next_multiple_of(taps)];
+        for (index, panel) in filter.chunks(length * self.panel_width()).enumerate() {
+            for start in (0..length).step_by(rows.len()) {
+                for (column, weights) in panel.chunks_exact(length).enumerate() {
+                    rows.iter_mut()
+                        .zip(&weights[start..])
+                        .for_each(|(row, &x): (&mut PanelRow, _)| row[column] = x);
+                }
+                for (input, rows) in (start / taps..length / taps).zip(rows.chunks_exact(taps)) {
+                    visit(input, index * self.panel_width(), rows);
+                }
             }
         }
     }
@@ -157,25 +185,33 @@ impl Packed {
     /// One row-major matrix that is `columns` wide.
     pub fn of_matrix(isa: Isa, elements: &[f32], columns: usize) -> io::Result<Self> {
         let layout = Layout::new(isa, elements.len() / columns, columns);
-        Self::new(layout, 1, |_, depth, first, row| {
+        Self::new(layout, |depth, first, row| {
             row.copy_from_slice(&elements[depth * columns + first..][..row.len()])
         })
     }
 
-    /// `fill` is as for [`Layout::fill`], after the matrix's number. The rows start as zeros.
-    pub(crate) fn new(
-        layout: Layout,
-        count: usize,
-        fill: impl Fn(usize, usize, usize, &mut [f32]),
-    ) -> io::Result<Self> {
-        let mut buffer = Buffer::of_floats(layout.size().saturating_mul(count))?;
-        for (matrix, packed) in buffer.floats_mut().chunks_exact_mut(layout.size()).enumerate() {
-            layout.fill(packed, |depth, first, row| {
-                fill(matrix, depth, first, row);
-                row.iter_mut().for_each(|weight| *weight = crate::math::flush(*weight));
-            });
-        }
-        Ok(Self { layout, count, buffer })
+    /// One matrix. `fill` is as for [`Layout::fill`].
+    pub(crate) fn new(layout: Layout, fill: impl Fn(usize, usize, &mut [f32])) -> io::Result<Self> {
+        let mut packed = Self::zeroed(layout, 1)?;
+        layout.fill(packed.buffer.floats_mut(), |depth, first, row| {
+            fill(depth, first, row);
+            row.iter_mut().for_each(|weight| *weight = flush(*weight));
+        });
+        Ok(packed)
+    }
+
+    /// All zeros, for [`Packed::set`] to fill.
+    pub(crate) fn zeroed(layout: Layout, count: usize) -> io::Result<Self> {
+        Ok(Self { layout, count, buffer: Buffer::of_floats(layout.size().saturating_mul(count))? })
+    }
+
+    /// Sets one row of the panel that begins at column `first`.
+    pub(crate) fn set(&mut self, matrix: usize, depth: usize, first: usize, row: &PanelRow) {
+        let layout = self.layout;
+        let width = layout.panel_width().min(layout.padded_columns() - first);
+        let start = matrix * layout.size() + first * layout.depth + depth * width;
+        let packed = &mut self.buffer.floats_mut()[start..][..width.min(layout.columns - first)];
+        packed.iter_mut().zip(row).for_each(|(packed, &weight)| *packed = flush(weight));
     }
 
     /// The memory that it takes.

@@ -1,5 +1,7 @@
 //! The micro-kernel: a few rows by a few vectors of sums, held in registers over a whole pass.
 
+use std::ops::Range;
+
 use super::Pass;
 use crate::elementwise::Activation;
 use crate::simd::{LINE, Simd, Vectorized};
@@ -10,8 +12,26 @@ pub(super) const fn max_rows(registers: usize, vectors: usize) -> usize {
     if rows < 8 { rows } else { 8 }
 }
 
+/// Steps in depth from one round of prefetches to the next. The loop is unrolled by as many.
+const ROUND: usize = 4;
+
 /// How many steps in depth a wide panel is fetched ahead into the first-level cache.
 const LOOKAHEAD: usize = 8;
+
+/// Two places that are fetched into cache between the multiplications, a line of each a round.
+#[derive(Clone, Copy)]
+pub(super) struct Fetch {
+    pub at: [*const f32; 2],
+    /// The floats by which each moves on.
+    pub step: usize,
+}
+
+impl Fetch {
+    /// Covers `length` floats from each place in that many `steps`, or as much as it can.
+    pub fn over(at: [*const f32; 2], length: usize, steps: usize) -> Self {
+        Self { at, step: (length * ROUND).div_ceil(steps).min(LINE) }
+    }
+}
 
 /// Tiles of one size, each below the last.
 pub(super) struct Tiles<'a> {
@@ -21,9 +41,7 @@ pub(super) struct Tiles<'a> {
     pub runs_per_row: usize,
     pub pass: &'a Pass,
     pub panel: *const f32,
-    /// What to prefetch, moving on by `fetch_step` floats with each step in depth.
-    pub fetch: *const f32,
-    pub fetch_step: usize,
+    pub fetch: Fetch,
     pub out: *mut f32,
     /// Between rows of `out` and of `residual`.
     pub stride: usize,
@@ -37,11 +55,13 @@ pub(super) struct Tiles<'a> {
 }
 
 impl Tiles<'_> {
+    /// Returns how far it has fetched.
+    ///
     /// # Safety
     /// Each run must be valid for reading the pass's part, and `panel` for `vectors` vectors at
     /// each step of the pass. `out`, `bias` and `residual` must be valid for tiles of that size.
     #[inline(always)]
-    pub unsafe fn compute<S: Simd>(&self, simd: S, rows: usize, vectors: usize) {
+    pub unsafe fn compute<S: Simd>(&self, simd: S, rows: usize, vectors: usize) -> Fetch {
         match vectors {
             1 => self.with_vectors::<S, 1>(simd, rows),
             2 => self.with_vectors::<S, 2>(simd, rows),
@@ -52,7 +72,7 @@ impl Tiles<'_> {
     }
 
     #[inline(always)]
-    fn with_vectors<S: Simd, const VECTORS: usize>(&self, simd: S, rows: usize) {
+    fn with_vectors<S: Simd, const VECTORS: usize>(&self, simd: S, rows: usize) -> Fetch {
         macro_rules! by_height {
             ($($rows:literal)+) => {
                 match rows {
@@ -88,29 +108,31 @@ impl<const ROWS: usize, const VECTORS: usize> Fixed<'_, ROWS, VECTORS> {
 }
 
 impl<const ROWS: usize, const VECTORS: usize> Vectorized for Fixed<'_, ROWS, VECTORS> {
-    type Output = ();
+    type Output = Fetch;
 
     #[inline(always)]
-    fn run<S: Simd>(self, s: S) {
+    fn run<S: Simd>(self, s: S) -> Fetch {
         let mut fetch = self.0.fetch;
         for number in 0..self.0.count {
             fetch = self.tile(s, number * ROWS, fetch);
         }
+        fetch
     }
 }
 
 impl<const ROWS: usize, const VECTORS: usize> Fixed<'_, ROWS, VECTORS> {
     /// Computes the tile that begins at row `top`, and returns how far it has prefetched.
     #[inline(always)]
-    fn tile<S: Simd>(&self, s: S, top: usize, mut fetch: *const f32) -> *const f32 {
+    fn tile<S: Simd>(&self, s: S, top: usize, mut fetch: Fetch) -> Fetch {
         let tile = self.0;
         let (stride, last_lanes) = (tile.stride, tile.last_lanes);
         // SAFETY: every access is one that `compute`'s contract covers.
         unsafe {
             let out = tile.out.add(top * stride);
             // These are too scattered for the processor to foresee, and arrive during the sums.
+            // It fetches lines in pairs.
             for r in 0..ROWS {
-                for line in (0..VECTORS * S::LANES).step_by(LINE) {
+                for line in (0..VECTORS * S::LANES).step_by(2 * LINE) {
                     s.prefetch(out.wrapping_add(r * stride + line));
                     if let Some(residual) = tile.residual {
                         s.prefetch(residual.wrapping_add((top + r) * stride + line));
@@ -133,25 +155,39 @@ impl<const ROWS: usize, const VECTORS: usize> Fixed<'_, ROWS, VECTORS> {
                 for r in 0..ROWS {
                     rows[r] = *tile.starts.get_unchecked((top + r) * tile.runs_per_row + run);
                 }
-                for depth in tile.pass.part.clone() {
-                    let mut weights = [s.splat(0.0); VECTORS];
-                    for v in 0..VECTORS {
-                        weights[v] = s.load(panel.add(v * S::LANES));
-                        if VECTORS * S::LANES >= 4 * LINE {
-                            s.prefetch_near(
-                                panel.wrapping_add((LOOKAHEAD * VECTORS + v) * S::LANES),
-                            );
-                        }
-                    }
-                    for r in 0..ROWS {
-                        let x = s.splat(*rows[r].add(depth));
+                macro_rules! step {
+                    ($depth:expr) => {
+                        let mut weights = [s.splat(0.0); VECTORS];
                         for v in 0..VECTORS {
-                            sums[r][v] = s.mul_add(x, weights[v], sums[r][v]);
+                            weights[v] = s.load(panel.add(v * S::LANES));
+                            if VECTORS * S::LANES >= 3 * LINE {
+                                s.prefetch_near(
+                                    panel.wrapping_add((LOOKAHEAD * VECTORS + v) * S::LANES),
+                                );
+                            }
                         }
+                        for r in 0..ROWS {
+                            let x = s.splat(*rows[r].add($depth));
+                            for v in 0..VECTORS {
+                                sums[r][v] = s.mul_add(x, weights[v], sums[r][v]);
+                            }
+                        }
+                        panel = panel.add(VECTORS * S::LANES);
+                    };
+                }
+                let Range { start: mut depth, end } = tile.pass.part;
+                while depth + ROUND <= end {
+                    for offset in 0..ROUND {
+                        step!(depth + offset);
                     }
-                    s.prefetch(fetch);
-                    (panel, fetch) =
-                        (panel.add(VECTORS * S::LANES), fetch.wrapping_add(tile.fetch_step));
+                    for at in &mut fetch.at {
+                        s.prefetch(*at);
+                        *at = at.wrapping_add(fetch.step);
+                    }
+                    depth += ROUND;
+                }
+                for depth in depth..end {
+                    step!(depth);
                 }
             }
 

@@ -44,15 +44,15 @@ struct Product {
     DEVICE i64 operator()(i64 a, i64 b) const { return i64(u64(a) * u64(b)); }
 };
 
-// Every member starts from the line's first element, so a NaN counts only there, as on the CPU.
+// A NaN is the extreme of its line, as on the CPU.
 struct Max {
     template <class A, class T> static DEVICE A start(const T* line) { return A(*line); }
-    template <class A> DEVICE A operator()(A best, A next) const { return next > best ? next : best; }
+    template <class A> DEVICE A operator()(A best, A next) const { return next > best || next != next ? next : best; }
 };
 
 struct Min {
     template <class A, class T> static DEVICE A start(const T* line) { return A(*line); }
-    template <class A> DEVICE A operator()(A best, A next) const { return next < best ? next : best; }
+    template <class A> DEVICE A operator()(A best, A next) const { return next < best || next != next ? next : best; }
 };
 
 DEVICE f32 mean_of(f32 sum, i64 count) { return sum / f32(count); }

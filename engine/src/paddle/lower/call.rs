@@ -236,8 +236,14 @@ impl<'a> Call<'a> {
                 return Ok(self.graph.integers(self.integers(names)?));
             }
         };
+        let listed = parts.len() > 1;
         let as_vector = |part| {
-            let part = self.graph.flatten(part)?;
+            let mut part = self.graph.flatten(part)?;
+            // Each entry of a list is one integer, even if its shape does not say so.
+            if listed && self.graph.fact(part).count().is_none() {
+                let one = self.graph.integer(1);
+                part = self.graph.reshape(part, &[one])?;
+            }
             self.graph.cast(part, DType::I64)
         };
         let parts = parts.into_iter().map(as_vector).collect::<Result<Vec<_>, _>>()?;
