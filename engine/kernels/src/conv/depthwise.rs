@@ -11,12 +11,9 @@ use crate::matrix::{Block, Cuts, Grid, Order, TASK_ELEMENTS};
 use crate::pool::Team;
 use crate::simd::{Isa, Simd, Vectorized};
 
-/// Sums in flight: enough to hide the latency of a multiply-add.
+/// Sums in flight: enough to hide the latency of a multiply-add. With registers to spare, twice
+/// as many share each load.
 const PIXELS: usize = 8;
-
-/// Channels taken along a line at a time. Their weights, and the pixels that one tile shares with
-/// the next, stay in the first-level cache.
-const BAND: usize = 64;
 
 /// The most bytes of input that one line of a strip should read, and the fewest pixels that it has.
 const WINDOW_BYTES: usize = 256 << 10;
@@ -180,43 +177,41 @@ impl<const WIDTH: usize, const STRIDE: usize> Vectorized for Shaped<'_, WIDTH, S
         let Line { filter, geometry, finish, .. } = self.0;
         let columns = self.0.columns.clone();
         assert_eq!(self.0.out.len(), columns.len() * filter.channels);
-        let bands = (0..filter.channels)
-            .step_by(BAND)
-            .map(|start| start..filter.channels.min(start + BAND));
-        for band in bands {
-            for first in columns.clone().step_by(PIXELS) {
-                let right = geometry.cell(1, first + PIXELS - 1, filter.size[1] - 1);
-                let inside = geometry.cell(1, first, 0) >= 0
-                    && right < geometry.input[1] as isize
-                    && first + PIXELS <= columns.end;
-                let mut channel = band.start;
-                while channel + S::LANES <= band.end {
-                    if inside {
-                        self.tile::<S, true>(s, first, channel, S::LANES, &finish.activation);
-                    } else {
-                        self.tile::<S, false>(s, first, channel, S::LANES, &finish.activation);
-                    }
-                    channel += S::LANES;
-                }
-                if channel < band.end {
-                    self.tile::<S, false>(
-                        s,
-                        first,
-                        channel,
-                        band.end - channel,
-                        &finish.activation,
-                    );
+        let (whole, activation) = (filter.channels / S::LANES * S::LANES, &finish.activation);
+        let mut first = columns.start;
+        while first < columns.end {
+            let inside = |pixels: usize| {
+                geometry.cell(1, first, 0) >= 0
+                    && geometry.cell(1, first + pixels - 1, filter.size[1] - 1)
+                        < geometry.input[1] as isize
+                    && first + pixels <= columns.end
+            };
+            let double = const { S::REGISTERS >= 32 && STRIDE == 1 }
+                && whole == filter.channels
+                && inside(2 * PIXELS);
+            let single = inside(PIXELS);
+            for channel in (0..whole).step_by(S::LANES) {
+                if double {
+                    self.tile::<S, { 2 * PIXELS }, true>(s, first, channel, S::LANES, activation);
+                } else if single {
+                    self.tile::<S, PIXELS, true>(s, first, channel, S::LANES, activation);
+                } else {
+                    self.tile::<S, PIXELS, false>(s, first, channel, S::LANES, activation);
                 }
             }
+            if whole < filter.channels {
+                self.tile::<S, PIXELS, false>(s, first, whole, filter.channels - whole, activation);
+            }
+            first += if double { 2 * PIXELS } else { PIXELS };
         }
     }
 }
 
 impl<const WIDTH: usize, const STRIDE: usize> Shaped<'_, WIDTH, STRIDE> {
-    /// `lanes` channels of the pixels from `first` on. If they are `INSIDE`, all of them exist and
+    /// `lanes` channels of `COUNT` pixels from `first` on. If they are `INSIDE`, all of them exist and
     /// none has padding to its left or right.
     #[inline(always)]
-    fn tile<S: Simd, const INSIDE: bool>(
+    fn tile<S: Simd, const COUNT: usize, const INSIDE: bool>(
         &mut self,
         s: S,
         first: usize,
@@ -231,7 +226,7 @@ impl<const WIDTH: usize, const STRIDE: usize> Shaped<'_, WIDTH, STRIDE> {
             Some(bias) => s.read(&bias[channel..][..lanes]),
             None => s.splat(0.0),
         };
-        let mut sums = [bias; PIXELS];
+        let mut sums = [bias; COUNT];
         let weights = filter.packed.floats()[channel * rows * columns..]
             [..rows * columns * S::LANES]
             .as_ptr();
@@ -245,7 +240,7 @@ impl<const WIDTH: usize, const STRIDE: usize> Shaped<'_, WIDTH, STRIDE> {
                 if WIDTH == ANY {
                     for kx in 0..columns {
                         let weight = s.load(weights.add(kx * S::LANES));
-                        for pixel in 0..PIXELS {
+                        for pixel in 0..COUNT {
                             let x = geometry.cell(1, first + pixel, kx) as usize;
                             if INSIDE || x < width {
                                 sums[pixel] = s.mul_add(
@@ -265,9 +260,9 @@ impl<const WIDTH: usize, const STRIDE: usize> Shaped<'_, WIDTH, STRIDE> {
                 macro_rules! each_column {
                     ($($column:literal)+) => {$(
                         let x = (left + $column) as usize;
-                        if $column < (PIXELS - 1) * STRIDE + WIDTH && (INSIDE || x < width) {
+                        if $column < (COUNT - 1) * STRIDE + WIDTH && (INSIDE || x < width) {
                             let value = if lanes == S::LANES { s.load(line.add(x * channels)) } else { s.load_first(line.add(x * channels), lanes) };
-                            for pixel in 0..PIXELS {
+                            for pixel in 0..COUNT {
                                 if let Some(&tap) = taps.get(($column as usize).wrapping_sub(pixel * STRIDE)) {
                                     sums[pixel] = s.mul_add(value, tap, sums[pixel]);
                                 }
@@ -275,13 +270,13 @@ impl<const WIDTH: usize, const STRIDE: usize> Shaped<'_, WIDTH, STRIDE> {
                         }
                     )+};
                 }
-                const { assert!((PIXELS - 1) * STRIDE + WIDTH <= 19) };
-                each_column!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18);
+                debug_assert!((COUNT - 1) * STRIDE + WIDTH <= 20);
+                each_column!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19);
             }
             activation.apply(s, &mut sums);
             let out =
                 self.0.out.as_mut_ptr().add((first - self.0.columns.start) * channels + channel);
-            for pixel in 0..PIXELS {
+            for pixel in 0..COUNT {
                 if INSIDE || first + pixel < self.0.columns.end {
                     s.store_first(out.add(pixel * channels), lanes, sums[pixel]);
                 }

@@ -32,6 +32,8 @@ pub(crate) enum Activation {
     None,
     Clamp(f32, f32),
     Ramp(Ramp),
+    /// A gated ramp whose `after` only shifts, which the gate's multiplication can do as well.
+    Swish(Ramp),
 }
 
 /// `after(clamp(before(x)))`, with the clamped value times `x` if `gated`: hard sigmoid,
@@ -166,6 +168,19 @@ fn activation(formula: &Formula) -> Option<Activation> {
             gated: false,
             after: Line::IDENTITY,
         }) => Activation::Clamp(low, high),
+        Form::Ramp(Ramp { before, low, high, gated: true, after: Line(slope, shift) }) => {
+            let [low, high] =
+                if slope > 0.0 { [low, high] } else { [high, low] }.map(|x| x * slope);
+            let before = Line(before.0 * slope, before.1 * slope);
+            let exact = before.0.is_normal() && before.1.is_finite();
+            exact.then_some(Activation::Swish(Ramp {
+                before,
+                low,
+                high,
+                gated: true,
+                after: Line(1.0, shift),
+            }))?
+        }
         Form::Ramp(ramp) => Activation::Ramp(ramp),
     })
 }
@@ -242,9 +257,9 @@ impl Activation {
                     *x = s.min(s.splat(high), s.max(s.splat(low), *x));
                 }
             }
-            Self::Ramp(ramp @ Ramp { gated: true, .. }) => {
+            Self::Swish(ramp) => {
                 for x in sums {
-                    *x = ramp.after.at(s, s.mul(*x, ramp.clamped(s, *x)));
+                    *x = s.mul_add(*x, ramp.clamped(s, *x), s.splat(ramp.after.1));
                 }
             }
             Self::Ramp(ramp) => {

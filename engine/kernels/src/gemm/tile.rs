@@ -176,7 +176,8 @@ impl<const ROWS: usize, const VECTORS: usize> Fixed<'_, ROWS, VECTORS> {
                     };
                 }
                 let Range { start: mut depth, end } = tile.pass.part;
-                while depth + ROUND <= end {
+                // A short tile is all of its product, which streams its weights and needs no help.
+                while const { 2 * ROWS > max_rows(S::REGISTERS, VECTORS) } && depth + ROUND <= end {
                     for offset in 0..ROUND {
                         step!(depth + offset);
                     }

@@ -247,11 +247,11 @@ impl<'p> Lowering<'p> {
     /// Lowerings give a scalar rank 0, as Paddle does today; up to 2.4 it had the shape `[1]`.
     fn with_declared_rank(&mut self, value: ValueId, of: VariableId) -> Result<ValueId, Fault> {
         let declared_vector = self.program[of].declared.as_ref().is_ok_and(|fact| fact.rank() == 1);
-        match self.graph.fact(value).rank() {
-            0 if declared_vector && !self.graph.fact(value).is_array() => {
-                self.graph.unsqueeze(value, &[0])
-            }
-            _ => Ok(value),
+        let fact = self.graph.fact(value);
+        match fact.constant() {
+            _ if !declared_vector || fact.rank() > 0 || fact.is_array() => Ok(value),
+            Some(scalar) => Ok(self.graph.constant(scalar.clone().reshaped([1]))),
+            None => self.graph.unsqueeze(value, &[0]),
         }
     }
 

@@ -122,7 +122,9 @@ impl<'p> Lowering<'p> {
         match made_up {
             [true, _] => Ok([unset(graph, b), b]),
             [_, true] => Ok([a, unset(graph, a)]),
-            _ => Err(Refusal::Unsupported(vec![format!("control flow in which {conflict}")])),
+            _ => {
+                Err(Refusal::Unsupported(vec![format!("{}, in which {conflict}", graph.origin())]))
+            }
         }
     }
 }

@@ -15,6 +15,8 @@ pub(super) const RULES: &[Rule] = &[flow_rule("while", "while(condition)", while
 
 struct Carried {
     variable: VariableId,
+    /// Its value before the loop, if it has one, and the same in the type that the body gives it.
+    before: Option<ValueId>,
     initial: ValueId,
     /// What holds for it at the start of every round.
     fact: Fact,
@@ -78,7 +80,7 @@ fn repeat<'p>(
         let (mut results, mut settled) = (vec![again], true);
         for (each, &parameter) in carried.iter_mut().zip(&parameters) {
             let next = effects.value(each.variable).unwrap_or(parameter);
-            let [initial, next] = lowering.reconcile([Some(each.initial), Some(next)])?;
+            let [initial, next] = lowering.reconcile([each.before, Some(next)])?;
             let mut fact = lowering.graph.fact(initial).either(lowering.graph.fact(next))?;
             fact = fact.either(&each.fact).unwrap_or(fact);
             settled &= fact == each.fact;
@@ -87,9 +89,10 @@ fn repeat<'p>(
         }
         for &(variable, next) in &effects.changes {
             if !carried.iter().any(|each| each.variable == variable) {
-                let [initial, next] = lowering.reconcile([lowering.held(variable), Some(next)])?;
+                let before = lowering.held(variable);
+                let [initial, next] = lowering.reconcile([before, Some(next)])?;
                 let fact = lowering.graph.fact(initial).either(lowering.graph.fact(next))?;
-                carried.push(Carried { variable, initial, fact });
+                carried.push(Carried { variable, before, initial, fact });
                 settled = false;
             }
         }
