@@ -1,5 +1,6 @@
 //! `if`, and the older `conditional_block` with the `select_input` that follows a pair of them.
 
+use super::reconcile::reconcile;
 use super::{Boundary, Effects, one};
 use crate::dtype::DType;
 use crate::error::{bail, ensure};
@@ -91,18 +92,28 @@ fn merge(
     let mut variables: Vec<_> = sides.iter().flat_map(|side| &side.changes).map(|c| c.0).collect();
     variables.sort_unstable_by_key(|variable| variable.0);
     variables.dedup();
-    if variables.is_empty() {
-        return Ok(Vec::new());
+    let (mut alike, mut chosen, mut results) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
+    for variable in variables {
+        match sides.each_ref().map(|side| side.value(variable).or(lowering.held(variable))) {
+            [Some(a), Some(b)] if a == b => alike.push((variable, a)),
+            // It stays a literal, so that the `select_input` to come can tell a made-up one.
+            [Some(only), None] | [None, Some(only)] if lowering.graph.fact(only).is_literal() => {
+                alike.push((variable, only));
+            }
+            pair => {
+                let pair = reconcile(&mut lowering.graph, pair)?;
+                results.iter_mut().zip(pair).for_each(|(all, one)| all.push(one));
+                chosen.push(variable);
+            }
+        }
     }
-    let mut results = [Vec::new(), Vec::new()];
-    for &variable in &variables {
-        let pair = sides.each_ref().map(|side| side.value(variable).or(lowering.held(variable)));
-        results.iter_mut().zip(lowering.reconcile(pair)?).for_each(|(all, one)| all.push(one));
+    if chosen.is_empty() {
+        return Ok(alike);
     }
     let graph = &mut lowering.graph;
     let captured = boundary.captures(graph, &results.concat());
     let branches = results.map(|results| graph.extract(&captured, &results).into());
     let outputs =
         graph.add_many(Op::Flow(Flow::If(branches)), &[&[condition], &captured[..]].concat())?;
-    Ok(variables.into_iter().zip(outputs).collect())
+    Ok(chosen.into_iter().zip(outputs).chain(alike).collect())
 }

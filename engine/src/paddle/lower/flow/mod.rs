@@ -5,17 +5,20 @@
 
 mod array;
 mod branch;
+mod debug;
+mod reconcile;
 mod repeat;
 
-use super::{Family, Lowered, Lowering, Refusal, State};
+use super::{Family, Lowered, Lowering, State};
 use crate::error::{bail, ensure};
-use crate::graph::{Content, Fact, Graph, Op, ValueId};
+use crate::graph::{Graph, ValueId};
 use crate::paddle::program::{Operation, VariableId};
 
 pub(super) const FAMILIES: &[Family] = &[
     ("Control flow", branch::RULES),
     ("Control flow", repeat::RULES),
     ("Control flow", array::RULES),
+    ("Control flow", debug::RULES),
 ];
 
 /// Blocks are lowered by recursion, and a damaged file can make one its own child.
@@ -91,41 +94,7 @@ impl<'p> Lowering<'p> {
 
     /// Whether a condition holds, if that is known at load.
     fn known(&self, condition: ValueId) -> Option<bool> {
-        let tensor = self.graph.fact(condition).constant().filter(|tensor| tensor.len() == 1)?;
-        Some(tensor.view().real(0) != 0.0)
-    }
-
-    /// Two values that one variable may have, in types that agree. Exporters start a variable that
-    /// Python has not defined yet as a made-up scalar, and mix the shapes `[]` and `[1]`.
-    fn reconcile(&mut self, pair: [Option<ValueId>; 2]) -> Lowered<[ValueId; 2]> {
-        let graph = &mut self.graph;
-        let unset = |graph: &mut Graph, like| {
-            graph.placeholder(Fact { content: Content::Unset, ..graph.fact(like).clone() })
-        };
-        let [a, b] = match pair {
-            [Some(a), Some(b)] => [a, b],
-            [Some(a), None] => return Ok([a, unset(graph, a)]),
-            [None, Some(b)] => return Ok([unset(graph, b), b]),
-            [None, None] => bail!("a variable is read, but nothing sets it"),
-        };
-        let facts = [a, b].map(|value| graph.fact(value).clone());
-        let Err(conflict) = facts[0].either(&facts[1]) else { return Ok([a, b]) };
-        let single = facts.each_ref().map(|fact| !fact.is_array() && fact.count() == Some(1));
-        let made_up = [0, 1].map(|side| single[side] && facts[side].is_literal());
-        if single == [true; 2] && (made_up.contains(&true) || facts[0].dtype == facts[1].dtype) {
-            let dtype = facts[usize::from(made_up[0])].dtype;
-            let shape = graph.integers(vec![1; facts[0].rank().max(facts[1].rank())]);
-            let mut alike =
-                |x| graph.add(Op::Reshape, &[x, shape]).and_then(|x| graph.cast(x, dtype));
-            return Ok([alike(a)?, alike(b)?]);
-        }
-        match made_up {
-            [true, _] => Ok([unset(graph, b), b]),
-            [_, true] => Ok([a, unset(graph, a)]),
-            _ => {
-                Err(Refusal::Unsupported(vec![format!("{}, in which {conflict}", graph.origin())]))
-            }
-        }
+        reconcile::number(self.graph.fact(condition)).map(|number| number != 0.0)
     }
 }
 

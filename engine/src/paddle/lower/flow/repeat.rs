@@ -4,9 +4,10 @@
 //! The body is first lowered as if nothing changed from round to round. Whatever did change is
 //! then carried, with less assumed about it each time, until the assumptions hold.
 
+use super::reconcile::{may_be_made_up, reconcile};
 use super::{Boundary, Effects, one};
 use crate::error::ensure;
-use crate::graph::{Fact, Flow, Op, ValueId};
+use crate::graph::{Fact, Flow, Graph, Op, ValueId};
 use crate::paddle::lower::rules::flow_rule;
 use crate::paddle::lower::{Lowered, Lowering, Rule, State};
 use crate::paddle::program::{Operation, VariableId};
@@ -77,10 +78,13 @@ fn repeat<'p>(
         hold(lowering, &carried, &parameters);
         let (again, effects) = round(lowering)?;
 
+        let computed = Vec::from_iter(effects.changes.iter().map(|change| change.1).chain([again]));
+        let read = lowering.graph.captures(&computed, |value| parameters.contains(&value));
         let (mut results, mut settled) = (vec![again], true);
         for (each, &parameter) in carried.iter_mut().zip(&parameters) {
             let next = effects.value(each.variable).unwrap_or(parameter);
-            let [initial, next] = lowering.reconcile([each.before, Some(next)])?;
+            let [initial, next] =
+                start(&mut lowering.graph, each.before, next, read.contains(&parameter))?;
             let mut fact = lowering.graph.fact(initial).either(lowering.graph.fact(next))?;
             fact = fact.either(&each.fact).unwrap_or(fact);
             settled &= fact == each.fact;
@@ -90,7 +94,7 @@ fn repeat<'p>(
         for &(variable, next) in &effects.changes {
             if !carried.iter().any(|each| each.variable == variable) {
                 let before = lowering.held(variable);
-                let [initial, next] = lowering.reconcile([before, Some(next)])?;
+                let [initial, next] = start(&mut lowering.graph, before, next, false)?;
                 let fact = lowering.graph.fact(initial).either(lowering.graph.fact(next))?;
                 carried.push(Carried { variable, before, initial, fact });
                 settled = false;
@@ -110,6 +114,19 @@ fn repeat<'p>(
         hold(lowering, &carried, &outputs);
         return Ok(());
     }
+}
+
+/// A variable's first value and its next, in types that agree. A made-up number would only blur
+/// what is known of the sizes, so one is kept only if the body `reads` it.
+fn start(
+    graph: &mut Graph,
+    before: Option<ValueId>,
+    next: ValueId,
+    reads: bool,
+) -> Lowered<[ValueId; 2]> {
+    let before =
+        before.filter(|&value| reads || !may_be_made_up(graph.fact(value), graph.fact(next)));
+    reconcile(graph, [before, Some(next)])
 }
 
 fn hold(lowering: &mut Lowering, carried: &[Carried], values: &[ValueId]) {

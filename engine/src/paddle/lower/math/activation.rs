@@ -4,7 +4,6 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::function::{map, unary};
 use super::normalize::with_channels;
-use super::range::size_along;
 use super::reduce::along;
 use crate::error::ensure;
 use crate::graph::Unary::{Abs, Exp, Log, Sigmoid, Tanh};
@@ -175,7 +174,7 @@ fn swiglu(op: &mut Call) -> Lowered {
         None => {
             ensure!(op.rank(x) > 0, "cannot halve {}", op.graph.fact(x));
             let axis = op.rank(x) - 1;
-            let (start, end) = (op.graph.integers([0]), size_along(op.graph, x, axis)?);
+            let (start, end) = (op.graph.integers([0]), op.graph.sizes(x, axis..axis + 1)?);
             let middle = op.graph.map([end], |[end]| end / 2.0)?;
             let part = Op::Slice { axes: vec![axis], steps: vec![1] };
             [

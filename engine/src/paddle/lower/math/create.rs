@@ -2,7 +2,6 @@
 
 use half::f16;
 
-use super::range::size_along;
 use crate::dtype::DType;
 use crate::error::{Fault, ensure};
 use crate::graph::{Fact, Number, Op, ValueId};
@@ -53,10 +52,10 @@ fn fill_like_batch(op: &mut Call) -> Lowered {
     let to = op.axis("output_dim_idx", 0, stated.len())?;
     let size = match op.lod.get(x).filter(|_| from == 0) {
         Some(offsets) => {
-            let count = size_along(op.graph, offsets, 0)?;
+            let count = op.graph.sizes(offsets, 0..1)?;
             op.graph.map([count], |[count]| count - 1.0)?
         }
-        None => size_along(op.graph, x, from)?,
+        None => op.graph.sizes(x, from..from + 1)?,
     };
     let (before, after) = (op.graph.integers(&stated[..to]), op.graph.integers(&stated[to + 1..]));
     let shape = op.graph.concat(&[before, size, after], 0)?;

@@ -22,16 +22,9 @@ pub(super) const RULES: &[Rule] = &[
     }),
 ];
 
-/// The size of one axis, as a vector of one element.
-pub(super) fn size_along(graph: &mut Graph, x: ValueId, axis: usize) -> Result<ValueId, Fault> {
-    let shape = graph.add(Op::Shape, &[x])?;
-    graph.slice(shape, 0, axis as i64..axis as i64 + 1)
-}
-
 /// Each element's index along `axis`, shaped to broadcast to `x`.
 pub(super) fn positions(graph: &mut Graph, x: ValueId, axis: usize) -> Result<ValueId, Fault> {
-    let size = size_along(graph, x, axis)?;
-    let indices = graph.add(Op::Range, &[size])?;
+    let indices = graph.indices(x, axis)?;
     graph.unsqueeze(indices, &Vec::from_iter(1..graph.fact(x).rank() - axis))
 }
 

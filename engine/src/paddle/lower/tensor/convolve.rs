@@ -6,7 +6,7 @@ use super::pad::{Fill, pad_axis};
 use super::phases::Phases;
 use super::window::{Windows, pair, per_axis, windows};
 use crate::error::bail;
-use crate::graph::{Conv, ConvTranspose, Graph, Op, Padding, ValueId, Window, infer};
+use crate::graph::{Conv, ConvTranspose, Graph, MatMul, Op, Padding, ValueId, Window, infer};
 use crate::paddle::lower::{Call, Lowered, Rule, rule};
 
 pub(super) const RULES: &[Rule] = &[
@@ -26,8 +26,26 @@ const MAX_FILTER_DEPTH: usize = 64;
 
 fn conv(op: &mut Call) -> Lowered {
     let (x, filter) = (op.tensor("Input")?, op.tensor("Filter")?);
+    if let [None, _, Some(1), Some(1)] | [_, None, Some(1), Some(1)] =
+        op.graph.fact(filter).dims[..]
+    {
+        return pointwise(op, x, filter);
+    }
     let conv = Conv { window: filter_windows(op, filter, 4)?.plane, groups: op.size("groups", 1)? };
     with_channels_last(op, x, 4, |graph, x| graph.add(Op::Conv(conv), &[x, filter]))
+}
+
+/// Mask heads predict a 1x1 filter for each object that they find. A product can take any number.
+fn pointwise(op: &mut Call, x: ValueId, filter: ValueId) -> Lowered {
+    op.ignore("dilations|padding_algorithm");
+    for (name, value) in [("strides", 1.0), ("paddings", 0.0), ("groups", 1.0)] {
+        op.require(name, value)?;
+    }
+    with_channels_last(op, x, 4, |graph, x| {
+        let rows = graph.squeeze(filter, &[2, 3])?;
+        let columns = graph.transpose(rows, &[1, 0])?;
+        graph.add(Op::MatMul(MatMul::default()), &[x, columns])
+    })
 }
 
 fn filter_windows(op: &Call, filter: ValueId, rank: usize) -> Lowered<Windows> {

@@ -69,7 +69,11 @@ fn slice(op: &mut Call) -> Lowered {
 }
 
 /// Before Paddle 3, a backward slice that ends at -1 runs through the first element.
-fn open_if_backward(graph: &mut Graph, end: ValueId, step: ValueId) -> Result<ValueId, Fault> {
+pub(super) fn open_if_backward(
+    graph: &mut Graph,
+    end: ValueId,
+    step: ValueId,
+) -> Result<ValueId, Fault> {
     graph.map([end, step], |[end, step]| {
         let is_backward = step.binary(Less, step.constant(0.0));
         let is_open = is_backward.binary(And, end.binary(Equal, end.constant(-1.0)));
@@ -78,7 +82,7 @@ fn open_if_backward(graph: &mut Graph, end: ValueId, step: ValueId) -> Result<Va
 }
 
 /// The indices of `start:end:step` along `axis`, for a step of either sign.
-fn stepped_indices(
+pub(super) fn stepped_indices(
     graph: &mut Graph,
     x: ValueId,
     axis: usize,

@@ -1,7 +1,8 @@
 //! `set_value`: assignment to a slice.
 
+use super::scatter::write_rows;
+use super::slice::{open_if_backward, stepped_indices};
 use crate::error::{Fault, ensure};
-use crate::graph::Binary::Equal;
 use crate::graph::{Graph, Number, Op, ValueId};
 use crate::paddle::lower::{Call, Lowered, Rule, rule};
 use crate::paddle::program::Format;
@@ -16,23 +17,43 @@ fn set_value(op: &mut Call) -> Lowered {
     op.ignore("dtype");
     let x = op.tensor("Input|X")?;
     let (rank, stated) = (op.rank(x), stated_values(op)?);
-    let (axes, steps) = (op.axes("axes", rank)?, op.integers("StepsTensorList|steps")?);
+    let (axes, steps) = (op.axes("axes", rank)?, op.integer_vector("StepsTensorList|steps")?);
     let starts = op.integer_vector("StartsTensorList|starts")?;
     let mut ends = op.integer_vector("EndsTensorList|ends")?;
-    if matches!(op.program.format, Format::ProgramDesc { .. }) && steps.iter().any(|&s| s < 0) {
-        // Going backwards, Paddle 2 means by -1 the place before the first element.
-        let backwards = op.graph.constant(Tensor::vector(steps.iter().map(|&s| s < 0).collect()));
-        ends = op.graph.map([ends, backwards], |[end, backwards]| {
-            let mended = end.binary(Equal, end.constant(-1.0)).select(end.constant(f64::MIN), end);
-            backwards.select(mended, end)
-        })?;
+    let known_steps = op.integers("StepsTensorList|steps").ok();
+    let forward = known_steps.as_ref().is_some_and(|steps| steps.iter().all(|&step| step > 0));
+    if matches!(op.program.format, Format::ProgramDesc { .. }) && !forward {
+        ends = open_if_backward(op.graph, ends, steps)?;
     }
     let values = op.optional_tensor("ValueTensor")?.or(stated);
     let values = values.ok_or_else(|| Fault("it has no values".into()))?;
     let values = op.graph.cast(values, op.dtype_of(x))?;
     let (dropped, added) = (op.axes("decrease_axes", rank)?, op.sizes("none_axes")?);
     let values = align(op.graph, values, rank, &dropped, &added)?;
-    Ok(op.graph.add(Op::Update { axes, steps }, &[x, starts, ends, values])?)
+    Ok(match known_steps {
+        Some(steps) => op.graph.add(Op::Update { axes, steps }, &[x, starts, ends, values])?,
+        None => by_computed_steps(op.graph, x, &axes, [starts, ends, steps], values)?,
+    })
+}
+
+/// Slices the numbers of the cells, and scatters to those that are left.
+fn by_computed_steps(
+    graph: &mut Graph,
+    x: ValueId,
+    axes: &[usize],
+    bounds: [ValueId; 3],
+    values: ValueId,
+) -> Result<ValueId, Fault> {
+    let (flat, shape) = (graph.flatten(x)?, graph.add(Op::Shape, &[x])?);
+    let numbers = graph.indices(flat, 0)?;
+    let mut cells = graph.reshape(numbers, &[shape])?;
+    for (entry, &axis) in axes.iter().enumerate() {
+        let [start, end, step] = bounds.map(|list| graph.entry(list, entry));
+        let indices = stepped_indices(graph, cells, axis, [start?, end?, step?])?;
+        cells = graph.gather(cells, axis, indices)?;
+    }
+    let flat = write_rows(graph, [flat, cells, values], None)?;
+    graph.reshape(flat, &[shape])
 }
 
 /// The values that are attributes. Older files have a list for each type, all but one empty.
