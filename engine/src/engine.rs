@@ -12,11 +12,13 @@ use crate::cache::{Cache, CacheStats};
 use crate::cpu::{self, Cpu, MemoryStats};
 use crate::cuda::{self, DeviceMemory, Gpus};
 use crate::error::{Error, Result};
+use crate::graph::Graph;
 use crate::inspection::Inspection;
 use crate::model::Model;
-use crate::options::{Device, EngineOptions, LoadOptions};
+use crate::options::{Device, EngineOptions, ExecutorOptions, LoadOptions};
 use crate::paddle::{self, Export};
 use crate::passes;
+use crate::state::Executor;
 
 const MAX_THREADS: usize = 1024;
 
@@ -56,7 +58,7 @@ impl Engine {
     /// Loads the model that Paddle exported to a folder, or the one of a program file. Its files
     /// are not needed afterwards.
     pub fn load(&self, path: impl AsRef<Path>, options: &LoadOptions) -> Result<Model> {
-        self.compile(Export::open(path.as_ref())?, options)
+        self.import(Export::open(path.as_ref())?, options)
     }
 
     /// Loads a model from the contents of its program file and its combined parameter file.
@@ -66,7 +68,17 @@ impl Engine {
         parameters: &[u8],
         options: &LoadOptions,
     ) -> Result<Model> {
-        self.compile(Export::from_bytes(program, parameters)?, options)
+        self.import(Export::from_bytes(program, parameters)?, options)
+    }
+
+    /// Loads a startup or a main program: a ProgramDesc file whose persistable variables live in a
+    /// [`Scope`](crate::Scope).
+    pub fn load_executor(
+        &self,
+        path: impl AsRef<Path>,
+        options: &ExecutorOptions,
+    ) -> Result<Executor> {
+        Executor::new(self, path.as_ref(), options)
     }
 
     /// Describes a model, also one that needs what is not supported. It needs no card, even to
@@ -117,11 +129,15 @@ impl Engine {
         self.cpu.arenas.stats()
     }
 
-    fn compile(&self, export: Export, options: &LoadOptions) -> Result<Model> {
-        options.check()?;
-        let gpu = self.gpus.find(options.device)?;
+    fn import(&self, export: Export, options: &LoadOptions) -> Result<Model> {
+        self.open_device(options)?;
         let graph = export.import()?;
         drop(export);
+        self.compile(graph, options)
+    }
+
+    pub(crate) fn compile(&self, graph: Graph, options: &LoadOptions) -> Result<Model> {
+        let gpu = self.gpus.find(options.device)?;
         let compile = |piece| {
             let piece = passes::optimize(piece)?;
             Ok(match &gpu {

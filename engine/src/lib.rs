@@ -33,6 +33,7 @@ mod reference;
 mod routine;
 mod run;
 mod signature;
+mod state;
 mod tensor;
 
 pub use cache::CacheStats;
@@ -44,10 +45,11 @@ pub use error::{Error, Result};
 pub use half::f16;
 pub use inspection::Inspection;
 pub use model::Model;
-pub use options::{Device, EngineOptions, LoadOptions, Precision};
+pub use options::{Device, EngineOptions, ExecutorOptions, LoadOptions, Override, Precision};
 pub use profile::StepProfile;
 pub use run::{Run, RunOptions};
 pub use signature::TensorSpec;
+pub use state::{Executor, Scope};
 pub use tensor::Tensor;
 
 #[cfg(target_endian = "big")]

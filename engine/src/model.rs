@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::backend::{Executable, Program};
 use crate::cache::{CacheStats, Shelf};
 use crate::cpu::{Cpu, Weights};
+use crate::cuda::{CardState, Gpu};
 use crate::error::{Error, Result};
 use crate::graph::{Fact, Graph};
 use crate::job::{Job, Piece};
@@ -88,15 +89,46 @@ impl Model {
         options: &RunOptions,
     ) -> Result<Run> {
         options.check()?;
-        let watch = Stopwatch::start();
         let inputs = TensorSpec::arrange(&self.inputs, inputs)?;
-        let first = self.executable_for(&inputs)?;
+        self.run_arranged(inputs.clone(), options).map_err(|error| match error {
+            Error::InvalidInput(cause) => self.refusal(&inputs, &cause),
+            other => other,
+        })
+    }
+
+    /// For `inputs` that are in order, and of the right types and ranks.
+    pub(crate) fn run_arranged(&self, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Run> {
+        let watch = Stopwatch::start();
+        let first = self.executable_for(inputs.iter().map(Tensor::shape))?;
         let mut job = Job::start(&self.cpu, &self.pieces, first, options, watch)?;
-        match self.routine.run(inputs.clone(), &mut job) {
-            Ok(outputs) => Ok(Run { outputs, ..job.run }),
-            Err(Error::InvalidInput(cause)) => Err(self.refusal(&inputs, &cause)),
-            Err(error) => Err(error),
-        }
+        let outputs = self.routine.run(inputs, &mut job)?;
+        Ok(Run { outputs, ..job.run })
+    }
+
+    /// Its card, if inputs and outputs can stay there: that takes one plan, whose sizes are known.
+    pub(crate) fn card_for_state(&self) -> Option<&Arc<Gpu>> {
+        let Program::Cuda(program) = &self.pieces[0].program else { return None };
+        let known = self.outputs.iter().all(|spec| !spec.shape.contains(&None));
+        (known && !self.sizes_depend_on_data()).then(|| program.gpu())
+    }
+
+    /// For a model that has a [`Model::card_for_state`].
+    pub(crate) fn run_on_card(
+        &self,
+        inputs: &[Tensor],
+        state: CardState,
+        options: &RunOptions,
+    ) -> Result<Run> {
+        let (mut watch, held) = (Stopwatch::start(), state.read.iter().map(|x| &x.shape[..]));
+        let executable = self.executable_for(inputs.iter().map(Tensor::shape).chain(held))?;
+        let (Program::Cuda(program), Executable::Cuda(executable)) =
+            (&self.pieces[0].program, &*executable)
+        else {
+            unreachable!("it has a card")
+        };
+        let planning = watch.lap();
+        let outputs = program.run(executable, inputs, state, options)?;
+        Ok(Run { outputs, planning, compute: watch.lap(), ..Run::default() })
     }
 
     /// This model's part of the primitive cache.
@@ -104,16 +136,19 @@ impl Model {
         self.plans.stats()
     }
 
-    fn executable_for(&self, inputs: &[Tensor]) -> Result<Arc<Executable>> {
+    fn executable_for<'s>(
+        &self,
+        inputs: impl Iterator<Item = &'s [usize]> + Clone,
+    ) -> Result<Arc<Executable>> {
         let program = &self.pieces[0].program;
         let graph = program.graph();
-        let shapes: Vec<_> = inputs.iter().flat_map(Tensor::shape).copied().collect();
+        let shapes: Vec<_> = inputs.clone().flatten().copied().collect();
         let build = || {
-            let given = graph.inputs().iter().map(|port| port.value).zip(inputs);
+            let given = graph.inputs().iter().map(|port| port.value).zip(inputs.clone());
             let given =
-                given.map(|(value, x)| (value, Fact::of_shape(graph.fact(value).dtype, x.shape())));
+                given.map(|(value, shape)| (value, Fact::of_shape(graph.fact(value).dtype, shape)));
             let plan =
-                program.plan(0, given.collect()).map_err(|fault| self.refusal(inputs, &fault.0))?;
+                program.plan(0, given.collect()).map_err(|fault| Error::InvalidInput(fault.0))?;
             // Before binding, as the tables of primitives grow with the tensors.
             self.cpu.arenas.check(program.host_peak(&plan)?)?;
             Ok(program.bind(plan))

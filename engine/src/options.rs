@@ -78,6 +78,48 @@ impl LoadOptions {
     }
 }
 
+/// What is chosen for an [`Executor`](crate::Executor).
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ExecutorOptions {
+    /// Where and how it runs. The precision cannot be `f16`.
+    pub load: LoadOptions,
+    /// The variables that each run gives. The default is those of the program's fetch ops, if any.
+    pub fetches: Vec<String>,
+    /// Attributes to change before the program is compiled.
+    pub overrides: Vec<Override>,
+    /// With the number of runs so far, it decides what the random ops give.
+    pub seed: u64,
+}
+
+/// A new value for an op's attribute. It is written `OP_INDEX.ATTR=VALUE`, as in `1.shape=10,200`,
+/// where the ops of the main block count from 0.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Override {
+    pub(crate) op: usize,
+    pub(crate) attribute: String,
+    /// It is read as whatever the attribute holds.
+    pub(crate) value: String,
+}
+
+impl FromStr for Override {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parsed = text.split_once('=').and_then(|(target, value)| {
+            let (op, attribute) = target.split_once('.')?;
+            Some(Self { op: op.parse().ok()?, attribute: attribute.into(), value: value.into() })
+        });
+        parsed.ok_or_else(|| not_one_of(text, "OP_INDEX.ATTR=VALUE, such as 1.shape=10,200"))
+    }
+}
+
+impl fmt::Display for Override {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}={}", self.op, self.attribute, self.value)
+    }
+}
+
 /// Where a model runs. It is written `cpu`, `cuda`, `cuda:N` or `auto`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -48,7 +48,7 @@ def add_binaries(contents: Contents, sampan: Path, tests: list[Path]) -> None:
             output_of("strip", "-o", contents.tests / binary.name, binary)
     if not any(contents.tests.iterdir()):
         sys.exit("no test binary has a CUDA test")
-    for folder in ("tests/fixtures", "tests/standin"):
+    for folder in ("tests/fixtures", "tests/pairs", "tests/standin"):
         shutil.copytree(ROOT / "engine" / folder, contents.engine / folder)
 
 
@@ -59,6 +59,13 @@ def add_models(contents: Contents, zoo: Path) -> None:
         shutil.copytree(zoo / name, contents.model(name), ignore=shutil.ignore_patterns(*left_out))
     for name in SEEDED:
         weights.write_outline(zoo / name, contents.model(name))
+
+
+def add_language_model(contents: Contents, zoo: Path) -> None:
+    """Without its parameters, which its startup program draws."""
+    if not (zoo / "lm/report.json").exists():
+        output_of(zoo / "py2/bin/python", ROOT / "scripts/make_lm.py", zoo / "lm")
+    shutil.copytree(zoo / "lm", contents.model("lm"), ignore=shutil.ignore_patterns("*.pdiparams"))
 
 
 def pack(contents: Contents, bundle: Path) -> None:
@@ -92,6 +99,7 @@ def main() -> int:
         contents = Contents(Path(scratch))
         add_binaries(contents, sampan, tests)
         add_models(contents, args.zoo)
+        add_language_model(contents, args.zoo.resolve())
         contents.origin.write_text(f"commit {commit}, with {built}")
         pack(contents, args.bundle)
     mib = sum(file.stat().st_size for file in args.bundle.rglob("*")) / 2**20

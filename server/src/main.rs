@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::commands::{bench, inspect, run, serve};
+use crate::commands::{bench, exec, inspect, run, serve};
 
 /// Serves exported PaddlePaddle models, with no Paddle and no Python.
 #[derive(Parser)]
@@ -25,6 +25,7 @@ use crate::commands::{bench, inspect, run, serve};
 enum Command {
     Serve(Box<serve::Args>),
     Run(run::Args),
+    Exec(exec::Args),
     Bench(bench::Args),
     Inspect(inspect::Args),
 }
@@ -51,6 +52,7 @@ fn dispatch() -> Result<()> {
     match command {
         Command::Serve(args) => serve::main(&args),
         Command::Run(args) => run::main(&args),
+        Command::Exec(args) => exec::main(&args),
         Command::Bench(args) => bench::main(&args),
         Command::Inspect(args) => inspect::main(&args),
     }

@@ -10,13 +10,16 @@ use super::{cubins, known_answer};
 use crate::error::{Error, Result};
 use crate::options::{Device, EngineOptions};
 
+/// Weights and variables travel in pieces, to keep the pinned memory small.
+pub(super) const PIECE: usize = 4 << 20;
+
 /// What the engine holds on one card.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeviceMemory {
     /// The card.
     pub device: Device,
-    /// The weights of the models that are loaded on it.
+    /// The weights of the models that are loaded on it, and the variables of scopes.
     pub weight_bytes: usize,
     /// The working memory that their runs share.
     pub arena_bytes: usize,
@@ -149,6 +152,28 @@ impl Gpu {
 
     pub(super) fn lane(&self) -> MutexGuard<'_, Lane> {
         lock(&self.lane)
+    }
+
+    pub(super) fn upload(&self, to: u64, bytes: &[u8]) -> Result<()> {
+        let mut lane = self.lane();
+        for (piece, to) in bytes.chunks(PIECE).zip((to..).step_by(PIECE)) {
+            lane.stream.upload(to, piece.len(), |staging| staging.copy_from_slice(piece))?;
+        }
+        lane.stream.synchronize()
+    }
+
+    /// Room for a variable, which counts as a weight until it is released.
+    pub(super) fn hold(&self, bytes: usize) -> Result<Memory> {
+        let _lane = self.lane();
+        let memory = Memory::new(&self.context, bytes)?;
+        self.weight_bytes.fetch_add(bytes, Relaxed);
+        Ok(memory)
+    }
+
+    pub(super) fn release(&self, memory: Memory) {
+        let _lane = self.lane();
+        self.weight_bytes.fetch_sub(memory.bytes, Relaxed);
+        drop(memory);
     }
 
     /// The address of an arena of at least `bytes`.

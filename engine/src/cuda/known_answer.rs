@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{ALIGNMENT, Gpu, Program};
+use super::{ALIGNMENT, CardState, Gpu, Program};
 use crate::dtype::DType;
 use crate::error::{Error, Fault, Result};
 use crate::graph::{Fact, Graph, MatMul, Op};
@@ -25,7 +25,8 @@ pub(super) fn check(gpu: &Arc<Gpu>) -> Result<()> {
     let input = program.graph().inputs()[0].value;
     let given = vec![(input, program.graph().fact(input).clone())];
     let plan = Plan::new(program.graph(), 0, given, ALIGNMENT, |_| 1).map_err(broken)?;
-    match program.run(&program.bind(plan), &[matrix(x)], &RunOptions::default())? == [expected] {
+    let (state, options) = (CardState::default(), RunOptions::default());
+    match program.run(&program.bind(plan), &[matrix(x)], state, &options)? == [expected] {
         true => Ok(()),
         false => Err(Error::Device("the card gave a wrong answer to a known problem".into())),
     }

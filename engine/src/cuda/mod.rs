@@ -8,7 +8,8 @@
 //! | Once a shape | Each step becomes launches and matrix products, as plain data | `commands` |
 //! | Once a run | One copy in, the commands or their captured graph, and the results out | `run` |
 //!
-//! A node with no kernel runs its reference loop on the host, between copies.
+//! A node with no kernel runs its reference loop on the host, between copies. The variables of a
+//! stateful program stay on the card, in `state`.
 
 mod api;
 mod blueprint;
@@ -20,12 +21,14 @@ mod known_answer;
 mod program;
 mod run;
 mod source;
+mod state;
 
 pub(crate) use blueprint::Blueprint;
 pub use gpu::DeviceMemory;
 pub(crate) use gpu::{Gpu, Gpus};
 pub(crate) use program::{Executable, Program};
 pub(crate) use source::Source;
+pub(crate) use state::{CardState, CardTensor};
 
 /// Of every tensor that has room of its own. cuBLASLt's fastest kernels want this much.
 pub(crate) const ALIGNMENT: usize = 256;

@@ -14,9 +14,6 @@ use crate::options::Precision;
 use crate::plan::Plan;
 use crate::signature::TensorSpec;
 
-/// Weights go up in pieces, to keep the pinned memory small.
-const UPLOAD_PIECE: usize = 4 << 20;
-
 /// The driver does not tell what a graph takes. This allows each node its 4 KiB of arguments.
 const GRAPH_NODE_BYTES: usize = 4 << 10;
 
@@ -46,12 +43,7 @@ impl Program {
             Blueprint::new(graph, precision, &mut source)?;
         let resident = Resident::new(gpu, &source, weights.bytes)?;
         for (offset, tensor) in weights.tensors {
-            let (mut lane, mut to) = (gpu.lane(), resident.parts().1.address + offset as u64);
-            for piece in tensor.as_bytes().chunks(UPLOAD_PIECE) {
-                lane.stream.upload(to, piece.len(), |staging| staging.copy_from_slice(piece))?;
-                to += piece.len() as u64;
-            }
-            lane.stream.synchronize()?;
+            gpu.upload(resident.parts().1.address + offset as u64, tensor.as_bytes())?;
         }
         Ok(Self { signature, graph, placements, constants, precision, resident })
     }
@@ -60,7 +52,7 @@ impl Program {
         &self.graph
     }
 
-    pub fn gpu(&self) -> &Gpu {
+    pub fn gpu(&self) -> &Arc<Gpu> {
         &self.resident.gpu
     }
 

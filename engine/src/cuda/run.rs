@@ -8,6 +8,7 @@ use super::commands::{Address, Bases, Command};
 use super::gpu::{Capture, Lane, lock};
 use super::program::{Executable, Program};
 use super::source::BLOCK;
+use super::state::CardState;
 use crate::dtype::{DType, narrow};
 use crate::error::{Error, Fault, Result};
 use crate::graph::Op;
@@ -20,12 +21,14 @@ use crate::tensor::{Tensor, View};
 type Status = [i64; 3];
 
 impl Program {
-    /// Gives the plan's results. Work that is queued on the card cannot be called back, so
-    /// `options` are looked at only before it, and before each step on the host.
+    /// Gives the plan's results, less those that go to `state`. Work that is queued on the card
+    /// cannot be called back, so `options` are looked at only before it, and before each step on
+    /// the host.
     pub fn run(
         &self,
         executable: &Executable,
         inputs: &[Tensor],
+        state: CardState,
         options: &RunOptions,
     ) -> Result<Vec<Tensor>> {
         let (script, mut lane) = (&executable.script, self.gpu().lane());
@@ -34,7 +37,7 @@ impl Program {
         let weights = self.resident.parts().1.address;
         let bases = Bases { weights, tables, tensors: tables + script.tables.len() as u64 };
 
-        let run = Run { program: self, executable, bases };
+        let run = Run { program: self, executable, state, bases };
         let outcome = (run.upload(&mut lane.stream, inputs))
             .and_then(|()| run.compute(&mut lane, options))
             .and_then(|()| run.download(&mut lane.stream));
@@ -49,6 +52,7 @@ impl Program {
 struct Run<'a> {
     program: &'a Program,
     executable: &'a Executable,
+    state: CardState<'a>,
     bases: Bases,
 }
 
@@ -71,7 +75,13 @@ impl Run<'_> {
                     _ => room.copy_from_slice(input.as_bytes()),
                 }
             }
-        })
+        })?;
+        self.state.read.iter().zip(&script.inputs[inputs.len()..]).try_for_each(
+            |(from, &offset)| {
+                let (from, to) = (from.memory(), self.bases.resolve(Address::Tensors(offset)));
+                stream.copy(from.address, to, from.bytes)
+            },
+        )
     }
 
     fn compute(&self, lane: &mut Lane, options: &RunOptions) -> Result<()> {
@@ -166,7 +176,11 @@ impl Run<'_> {
 
     fn download(&self, stream: &mut Stream) -> Result<Vec<Tensor>> {
         let Executable { plan, script, .. } = self.executable;
-        let fetched = self.fetch(stream, script.results.iter().copied().zip(&plan.results))?;
+        let (wanted, kept) = script.results.split_at(plan.results.len() - self.state.written.len());
+        for (&from, to) in kept.iter().zip(self.state.written) {
+            stream.copy(self.bases.resolve(from), to.memory().address, to.memory().bytes)?;
+        }
+        let fetched = self.fetch(stream, wanted.iter().copied().zip(&plan.results))?;
         let tensor = |(index, (bytes, result)): (usize, (&[u8], &Operand))| {
             let [_, outputs] = &self.program.signature;
             let dtype = if plan.resume.is_some() { result.dtype } else { outputs[index].dtype };
@@ -202,7 +216,9 @@ impl Run<'_> {
         let node =
             node.ok_or_else(|| Error::Device("a kernel overwrote the run's status".into()))?;
         let fault = match node.op {
-            Op::Gather { .. } => reference::out_of_range(index, size as usize),
+            Op::Gather { .. } | Op::GatherAlong { .. } | Op::Scatter { .. } => {
+                reference::out_of_range(index, size as usize)
+            }
             _ => reference::division_by_zero(),
         };
         Err(Error::InvalidInput(fault.at(&node.origin).0))

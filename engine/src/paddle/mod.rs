@@ -2,6 +2,7 @@
 //!
 //! [`files`] finds the program, [`program_desc`] or [`pir`] decodes it to the one [`Program`] that
 //! both formats share, [`parameters`] reads the weights, and [`lower`] builds the graph.
+//! [`stateful`] is the way in for a program whose parameters are variables.
 
 mod dtypes;
 mod files;
@@ -10,6 +11,7 @@ mod parameters;
 mod pir;
 mod program;
 mod program_desc;
+mod stateful;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,6 +22,8 @@ use crate::tensor::{Tensor, byte_size};
 use program::{Port, Program};
 
 pub(crate) use files::is_model;
+pub(crate) use parameters::write as write_parameters;
+pub(crate) use stateful::Stateful;
 
 /// A decoded program, and the place of its parameters.
 pub(crate) struct Export<'a> {
@@ -94,6 +98,7 @@ impl<'a> Export<'a> {
 
     /// Builds the graph. A program with an unsupported op is refused before any weight is read.
     pub fn import(&self) -> Result<Graph> {
+        lower::refuse_optimizers(&self.program)?;
         lower::check_support(&self.program)?;
         lower::lower(&self.program, self.read_parameters()?)
     }

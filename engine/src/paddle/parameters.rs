@@ -1,20 +1,21 @@
-//! Reads parameter files: tensor records, back to back, with no names and no index.
+//! Reads and writes parameter files: tensor records, back to back, with no names and no index.
 //!
 //! Each record is checked against its declaration and against what is left of the file before
 //! anything is allocated, and is then read straight into its tensor.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Take};
+use std::io::{self, BufReader, Read, Take, Write};
 use std::path::Path;
 
 use prost::Message;
+use prost::encoding::{int32, int64};
 
 use super::files::{check_content, unreadable};
-use super::invalid;
 use super::program::Variable;
 use super::program_desc::TensorDesc;
+use super::{dtypes, invalid};
 use crate::dtype::DType;
-use crate::error::{Fault, Result, bail, ensure};
+use crate::error::{Error, Fault, Result, bail, ensure};
 use crate::graph::Fact;
 use crate::tensor::{Tensor, byte_size};
 
@@ -28,6 +29,36 @@ pub(super) fn from_file(path: &Path, variables: &[&Variable]) -> Result<Vec<Tens
 
 pub(super) fn from_bytes(bytes: &[u8], variables: &[&Variable]) -> Result<Vec<Tensor>> {
     Records(bytes.take(bytes.len() as u64)).all(variables).map_err(invalid("the parameters"))
+}
+
+/// Replaces `path` in one step, and only once the new file is on the disk.
+pub(crate) fn write(path: &Path, tensors: impl Iterator<Item = Result<Tensor>>) -> Result<()> {
+    let failed = |cause: io::Error| {
+        Error::InvalidOption(format!("cannot write {}: {cause}", path.display()))
+    };
+    // The rename would replace a device or a pipe, not write to it.
+    let Some(folder) = path.parent().filter(|_| path.is_file() || !path.exists()) else {
+        return Err(failed(io::Error::other("it is not a regular file")));
+    };
+    // Made by `File`, it gets the usual permissions and not a temporary file's private ones.
+    let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path));
+    let mut draft = draft.map_err(failed)?;
+    for tensor in tensors {
+        let tensor = tensor?;
+        draft.write_all(&header_of(&tensor)).map_err(failed)?;
+        draft.write_all(tensor.as_bytes()).map_err(failed)?;
+    }
+    draft.as_file().sync_all().map_err(failed)?;
+    draft.persist(path).map(drop).map_err(|refused| failed(refused.error))
+}
+
+/// Two versions and a count of LoD levels, all 0, and a `TensorDesc` that is unpacked, as Paddle's.
+fn header_of(tensor: &Tensor) -> Vec<u8> {
+    let code = (0..).find(|&code: &i32| dtypes::from_code(code.into()) == Ok(tensor.dtype()));
+    let mut description = Vec::new();
+    int32::encode(1, &code.expect("Paddle has all of our types"), &mut description);
+    tensor.shape().iter().for_each(|&size| int64::encode(2, &(size as i64), &mut description));
+    [&[0; 16][..], &(description.len() as u32).to_le_bytes(), &description].concat()
 }
 
 struct Records<R>(Take<R>);
@@ -67,7 +98,7 @@ impl<R: Read> Records<R> {
         for _ in 0..lod_levels {
             let bytes = u64::from_le_bytes(self.array()?);
             self.require(bytes)?;
-            std::io::copy(&mut (&mut self.0).take(bytes), &mut std::io::sink())
+            io::copy(&mut (&mut self.0).take(bytes), &mut io::sink())
                 .map_err(|cause| Fault(cause.to_string()))?;
         }
         self.version()?;

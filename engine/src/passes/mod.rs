@@ -6,6 +6,7 @@ mod epilogue;
 mod fold;
 mod half;
 mod layout;
+mod products;
 mod siblings;
 #[cfg(test)]
 mod tests;
@@ -16,8 +17,17 @@ use crate::graph::Graph;
 type Pass = fn(&mut Graph) -> Result<(), Fault>;
 
 /// The layout pass transposes constants, which the second folding then computes.
-const PASSES: [Pass; 6] =
-    [fold::run, layout::run, fold::run, affine::run, elementwise::run, epilogue::run];
+const PASSES: [Pass; 9] = [
+    fold::run,
+    products::join,
+    layout::run,
+    fold::run,
+    products::share_transposes,
+    products::split_deep,
+    affine::run,
+    elementwise::run,
+    epilogue::run,
+];
 
 pub(crate) fn optimize(mut graph: Graph) -> Result<Graph> {
     graph.prune();

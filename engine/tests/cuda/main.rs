@@ -3,8 +3,11 @@
 mod cuda_answers;
 mod cuda_faults;
 mod cuda_runtime;
+mod cuda_state;
 #[path = "../recorded/mod.rs"]
 mod recorded;
 mod rig;
 #[path = "../standin/mod.rs"]
 mod standin;
+#[path = "../trained/mod.rs"]
+mod trained;

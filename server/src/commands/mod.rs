@@ -1,6 +1,7 @@
 //! The subcommands, and the flags that they share.
 
 pub mod bench;
+pub mod exec;
 pub mod inspect;
 pub mod run;
 pub mod serve;

@@ -2,6 +2,7 @@
 
 mod access;
 mod commands;
+mod exec;
 mod grpc;
 mod http;
 mod lifecycle;

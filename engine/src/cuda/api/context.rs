@@ -16,7 +16,8 @@ const DRIVER: Library = Library {
     symbols: "cuInit cuDriverGetVersion cuGetErrorString cuDeviceGetCount cuDeviceGet \
         cuDeviceGetAttribute cuDeviceTotalMem_v2 cuDevicePrimaryCtxRetain \
         cuCtxSetCurrent cuMemAlloc_v2 cuMemFree_v2 cuMemHostAlloc cuMemFreeHost \
-        cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuModuleLoadData cuModuleUnload \
+        cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2 \
+        cuModuleLoadData cuModuleUnload \
         cuModuleGetFunction cuLaunchKernel cuStreamCreate cuStreamSynchronize cuStreamDestroy_v2 \
         cuStreamBeginCapture_v2 cuStreamEndCapture cuGraphInstantiateWithFlags cuGraphLaunch \
         cuGraphDestroy cuGraphExecDestroy",

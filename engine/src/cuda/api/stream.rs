@@ -76,6 +76,16 @@ impl Stream {
             .collect())
     }
 
+    /// Queues a copy within the card.
+    pub fn copy(&self, from: u64, to: u64, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: it touches no memory of the host.
+        let copy = || unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, self.raw) };
+        self.context.call("cuMemcpyDtoDAsync", copy)
+    }
+
     /// Queues a kernel whose one parameter is a struct of these words.
     pub fn launch(
         &self,

@@ -13,7 +13,7 @@ use super::blueprint::Weights;
 use super::commands::Binder;
 use super::source::{Entry, Source};
 use crate::dtype::DType;
-use crate::graph::{Dim, Fact, Graph, Node, Op, ValueId};
+use crate::graph::{Binary, Dim, Fact, Graph, Node, Op, ValueId};
 use crate::plan::Step;
 
 /// A node made ready for any size. It turns a step, of which some output is not empty, into
@@ -56,6 +56,11 @@ pub(super) fn select(
             axes::cumulative_sum(source, axis, exclusive, reverse, x)
         }
         Op::Gather { axis } => movement::gather(source, axis, x, inputs[1]),
+        Op::GatherAlong { axis } => movement::gather_along(source, axis, x, inputs[1]),
+        Op::Scatter { axis, combine: Some(Binary::Add) } if floats && axis + 1 < x.rank() => {
+            movement::add_rows(source, axis, x, inputs[1])
+        }
+        Op::Range => movement::range(source),
         Op::Transpose { ref order } => movement::transpose(source, order.clone(), output),
         Op::Slice { ref axes, ref steps } => {
             movement::slice(source, axes.clone(), steps.clone(), output)

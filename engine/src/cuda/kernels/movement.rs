@@ -1,13 +1,16 @@
 //! Ops that only move elements.
 
 use super::elementwise::{Map, Strided, bits};
-use super::walk::signed;
+use super::walk::{Walk, signed};
 use super::{Forms, Kernel, vector_lanes};
 use crate::cuda::commands::{Arguments, Binder};
 use crate::cuda::source::{Source, c_type};
 use crate::graph::{Fact, slice_range};
 use crate::plan::Step;
 use crate::tensor::{permuted, split_shape, strides};
+
+/// Among so many threads the rows of a scatter's target are shared out, for each column.
+const SCATTER_SHARES: usize = 64;
 
 pub(super) fn transpose(source: &mut Source, order: Vec<usize>, output: &Fact) -> Kernel {
     copy(source, output, move |binder, step| Strided {
@@ -90,5 +93,47 @@ pub(super) fn gather(source: &mut Source, axis: usize, x: &Fact, indices: &Fact)
             .reporter(step);
         let (entry, lanes) = forms.pick(inner);
         binder.launch(entry, out.count() / lanes, arguments);
+    })
+}
+
+pub(super) fn gather_along(source: &mut Source, axis: usize, x: &Fact, indices: &Fact) -> Kernel {
+    let (t, index, max_rank) =
+        (c_type(bits(x.dtype)), c_type(indices.dtype), Walk::max_rank(x.rank()));
+    let entry = source.entry(format!("GatherAlong<{t}, {index}, {max_rank}>"));
+    Box::new(move |binder, step| {
+        let [x, indices, out] = [&step.inputs[0], &step.inputs[1], &step.outputs[0]];
+        let mut strides = strides(&x.shape);
+        let along = std::mem::take(&mut strides[axis]);
+        let arguments = Arguments::default()
+            .addresses([x, indices, out].map(|operand| binder.address(operand)))
+            .sizes([out.count(), x.shape[axis], along])
+            .reporter(step);
+        let lines = Walk::new(&out.shape, &[&signed(strides)]);
+        binder.launch(entry, out.count(), lines.append_to(arguments, max_rank));
+    })
+}
+
+/// A scatter that adds, such as an embedding's gradient.
+pub(super) fn add_rows(source: &mut Source, axis: usize, x: &Fact, indices: &Fact) -> Kernel {
+    let first = expand(source, x);
+    let entry = source.entry(format!("AddRows<{}, {}>", c_type(x.dtype), c_type(indices.dtype)));
+    Box::new(move |binder, step| {
+        first(binder, step);
+        let [indices, updates, out] = [&step.inputs[1], &step.inputs[2], &step.outputs[0]];
+        let [outer, size, inner] = split_shape(&out.shape, axis..axis + 1);
+        let shares = SCATTER_SHARES.min(size.next_power_of_two());
+        let arguments = Arguments::default()
+            .addresses([indices, updates, out].map(|operand| binder.address(operand)))
+            .sizes([outer * shares * inner, shares, size, indices.count(), inner])
+            .reporter(step);
+        binder.launch(entry, outer * shares * inner, arguments);
+    })
+}
+
+pub(super) fn range(source: &mut Source) -> Kernel {
+    let entry = source.entry("Range".into());
+    Box::new(move |binder, step| {
+        let (out, count) = (binder.address(&step.outputs[0]), step.outputs[0].count());
+        binder.launch(entry, count, Arguments::default().addresses([out]).sizes([count]));
     })
 }

@@ -10,9 +10,11 @@ mod inputs;
 mod math;
 mod rules;
 mod sequence;
+mod state;
 mod tensor;
+mod training;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::program::{Format, Operation, Program, VariableId};
 use crate::error::{Error, Fault, Result, bail, ensure};
@@ -22,7 +24,9 @@ use crate::tensor::Tensor;
 use call::{Argument, Call, Lowered, Refusal};
 use rules::{Family, Match, Rule, list_rule, outputs_rule, rule};
 use sequence::Lod;
+pub(super) use state::{lower_step, read_first, refuse_optimizers, refuse_training_modes};
 use tensor::squeeze::OpenSqueezes;
+pub(super) use training::Entropy;
 
 /// Fails if the program has ops or types that we lack. To name all else that it would be refused
 /// for, it is then lowered without its weights.
@@ -63,6 +67,10 @@ struct Lowering<'p> {
     /// For each variable, the one whose state it has: itself, unless an in-place op made it.
     storage: Vec<VariableId>,
     states: Vec<State<'p>>,
+    /// For each `XShape` output, the value whose shape it keeps for a gradient.
+    kept_shapes: HashMap<VariableId, ValueId>,
+    /// Only a step of a stateful program has it.
+    entropy: Option<Entropy>,
     /// The block that is being lowered, after those around it.
     open_blocks: Vec<usize>,
     /// How many more ops may be lowered in blocks that control flow owns.
@@ -89,6 +97,8 @@ impl<'p> Lowering<'p> {
             lod: Lod::default(),
             storage: (0..program.variables.len()).map(VariableId).collect(),
             states: vec![State::Unset; program.variables.len()],
+            kept_shapes: HashMap::new(),
+            entropy: None,
             open_squeezes: OpenSqueezes::default(),
             open_blocks: vec![0],
             effort: (1 << 20) + 16 * program.blocks.iter().map(Vec::len).sum::<usize>(),
@@ -97,7 +107,12 @@ impl<'p> Lowering<'p> {
     }
 
     fn run(mut self) -> Result<Graph> {
-        self.lower_all().map_err(|fault| Error::InvalidModel(fault.0))?;
+        let lowered = self.lower_all();
+        self.finish(lowered)
+    }
+
+    fn finish(mut self, lowered: Result<(), Fault>) -> Result<Graph> {
+        lowered.map_err(|fault| Error::InvalidModel(fault.0))?;
         if !self.unsupported.is_empty() {
             return Err(Error::Unsupported(self.unsupported.into_iter().collect()));
         }
@@ -111,7 +126,10 @@ impl<'p> Lowering<'p> {
         if let Format::ProgramDesc { .. } = self.program.format {
             self.declare_arrays();
         }
+        let parameters = self.parameter_values();
         self.operations(self.program.main_block())?;
+        let unchanged = self.refuse_updates(&parameters);
+        self.settle(unchanged, "the parameters")?;
         let declared = self.declare_outputs();
         self.settle(declared, "the outputs")
     }
@@ -223,11 +241,23 @@ impl<'p> Lowering<'p> {
     ) -> Lowered<Vec<(VariableId, ValueId)>> {
         let mut operands: Vec<(_, Vec<_>)> = Vec::new();
         for (name, variables) in found.operands(operation).filter(|(_, all)| !all.is_empty()) {
-            operands
-                .push((name, variables.iter().map(|&id| self.read(id)).collect::<Lowered<_>>()?));
+            let read = |id| match self.kept_shapes.get(id) {
+                Some(&value) if name == "XShape" => Ok(value),
+                _ => self.read(*id),
+            };
+            operands.push((name, variables.iter().map(read).collect::<Lowered<_>>()?));
+        }
+        let x = operands.iter().find(|(name, _)| *name == "X").map(|(_, values)| values[0]);
+        let kept = operation.output("XShape", usize::MAX).first().copied();
+        self.kept_shapes.extend(kept.zip(x));
+        // In a loop, one key would give the same numbers in every round.
+        if training::is_random(&operation.kind) && self.open_blocks.len() == 1 {
+            operands.extend(self.entropy.map(|Entropy(key)| (Entropy::ARGUMENT, vec![key])));
         }
         let tensors = operands.iter().map(|(name, all)| (*name, Argument::Tensors(all.clone())));
         let attributes = operation.attributes.iter();
+        let attributes =
+            attributes.filter(|(name, _)| !training::is_left_over(&operation.kind, name));
         let attributes = attributes.map(|(name, value)| (&**name, Argument::Attribute(value)));
         let arguments = tensors.chain(attributes).collect();
 

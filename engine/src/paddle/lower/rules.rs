@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::{Call, Lowered, Lowering, detection, flow, math, sequence, tensor};
+use super::{Call, Lowered, Lowering, detection, flow, math, sequence, tensor, training};
 use crate::error::ensure;
 use crate::graph::ValueId;
 use crate::paddle::program::{Format, Operation, VariableId};
@@ -14,6 +14,7 @@ pub(super) type Family = (&'static str, &'static [Rule]);
 fn families() -> impl Iterator<Item = &'static Family> {
     [math::FAMILIES, tensor::FAMILIES, detection::FAMILIES, sequence::FAMILIES, flow::FAMILIES]
         .into_iter()
+        .chain([training::FAMILIES])
         .flatten()
 }
 
@@ -195,15 +196,14 @@ mod tests {
     #[test]
     fn every_op_has_one_rule_and_occurs_in_a_fixture() {
         let mut recorded = HashSet::new();
-        for entry in fs::read_dir(in_crate("tests/fixtures")).unwrap() {
-            let folder = entry.unwrap().path();
-            if folder.join("cases.safetensors").exists() {
-                let program = Export::open(&folder).unwrap().program;
-                let is_pir = matches!(program.format, Format::Pir { .. });
-                for Operation { kind, .. } in program.blocks.into_iter().flatten() {
-                    recorded.extend(kind.strip_suffix('_').map(|plain| (is_pir, plain.to_owned())));
-                    recorded.insert((is_pir, kind));
-                }
+        let folders = |path| fs::read_dir(in_crate(path)).unwrap().map(|it| it.unwrap().path());
+        let models = folders("tests/fixtures").filter(|it| it.join("cases.safetensors").exists());
+        for path in models.chain(folders("tests/pairs").map(|pair| pair.join("main"))) {
+            let program = Export::open(&path).unwrap().program;
+            let is_pir = matches!(program.format, Format::Pir { .. });
+            for Operation { kind, .. } in program.blocks.into_iter().flatten() {
+                recorded.extend(kind.strip_suffix('_').map(|plain| (is_pir, plain.to_owned())));
+                recorded.insert((is_pir, kind));
             }
         }
         let mut lacking = Vec::new();

@@ -5,7 +5,6 @@ mod arithmetic;
 mod create;
 mod einsum;
 mod function;
-mod gradient;
 mod inverse;
 mod logic;
 mod matrix;
@@ -15,7 +14,8 @@ mod quantize;
 mod range;
 mod reduce;
 
-use super::Family;
+use super::{Call, Family, Lowered};
+use crate::graph::ValueId;
 
 pub(super) const FAMILIES: &[Family] = &[
     ("Activations", activation::RULES),
@@ -24,10 +24,19 @@ pub(super) const FAMILIES: &[Family] = &[
     ("Constants", create::RULES),
     ("Constants", range::RULES),
     ("Functions", function::RULES),
-    ("Gradients", gradient::RULES),
     ("Matrices", matrix::RULES),
     ("Normalisation", normalize::RULES),
     ("Quantisation", quantize::RULES),
     ("Reductions", norm::RULES),
     ("Reductions", reduce::RULES),
 ];
+
+// A gradient reads these arguments as its forward op does.
+
+pub(super) fn aligned_operands(op: &mut Call) -> Lowered<[ValueId; 2]> {
+    arithmetic::aligned_operands(op)
+}
+
+pub(super) fn listed_axes(op: &Call) -> Lowered<Vec<usize>> {
+    reduce::listed_axes(op)
+}

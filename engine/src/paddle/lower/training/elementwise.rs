@@ -1,10 +1,13 @@
 //! The gradients of elementwise ops, which are elementwise expressions themselves.
 
-use super::arithmetic::aligned_operands;
+use super::shaped_like;
+use crate::dtype::DType;
 use crate::error::{Fault, ensure};
-use crate::graph::{Binary, Dim, Graph, Op, Reduction, ValueId};
+use crate::graph::{Binary, Dim, Graph, MatMul, Op, Reduction, ValueId};
 use crate::paddle::lower::call::Combine;
+use crate::paddle::lower::math::aligned_operands;
 use crate::paddle::lower::{Call, Lowered, Rule, list_rule, rule};
+use crate::tensor::Tensor;
 
 pub(super) const RULES: &[Rule] = &[
     rule("relu_grad", "relu_grad(Out, Out@GRAD)", |op| {
@@ -18,6 +21,9 @@ pub(super) const RULES: &[Rule] = &[
     }),
     rule("tanh_grad", "tanh_grad(Out, Out@GRAD)", |op| {
         activation(op, |y, dy| dy * (y.constant(1.0) - y * y))
+    }),
+    rule("square_grad", "", |op| {
+        Ok(op.graph.map([op.tensor("X")?, op.tensor("Out@GRAD")?], |[x, dy]| dy * 2.0 * x)?)
     }),
     list_rule("elementwise_add_grad", "add_grad(X, Y, Out@GRAD)", |op| binary(op, [Slope::One; 2])),
     list_rule("elementwise_sub_grad", "subtract_grad(X, Y, Out@GRAD)", |op| {
@@ -92,14 +98,29 @@ fn gradient(
             graph.map([upstream, other], |[dy, other]| dy * other)?
         }
     };
-    if !axes.is_empty() {
+    if !axes.is_empty()
+        && axes == missing
+        && !dims.is_empty()
+        && graph.fact(result).dtype == DType::F32
+    {
+        result = sum_of_rows(graph, result, missing.len())?;
+    } else if !axes.is_empty() {
         let sum = graph.add(Op::Reduce { kind: Reduction::Sum, axes }, &[result])?;
         result = graph.squeeze(sum, &missing)?;
     }
     if unchecked { shaped_like(graph, Op::Expand, result, own) } else { Ok(result) }
 }
 
-fn shaped_like(graph: &mut Graph, op: Op, x: ValueId, model: ValueId) -> Result<ValueId, Fault> {
-    let shape = graph.add(Op::Shape, &[model])?;
-    graph.add(op, &[x, shape])
+/// Sums over the first `count` axes, as for a bias. A product with ones adds the rows in order, as
+/// Paddle does. A reduction rounds less, but in another way, and a few steps of training can make
+/// that a difference of 1e-4 in the loss.
+fn sum_of_rows(graph: &mut Graph, x: ValueId, count: usize) -> Result<ValueId, Fault> {
+    let groups = vec![0..count, count..graph.fact(x).rank()];
+    let rows = graph.add(Op::Regroup { groups }, &[x])?;
+    let one = graph.constant(Tensor::vector(vec![1.0_f32]));
+    let sizes = [graph.integer(1), graph.size(rows, 0)?];
+    let ones = graph.expand(one, &sizes)?;
+    let sum = graph.add(Op::MatMul(MatMul::default()), &[ones, rows])?;
+    let shape = graph.sizes(x, count..usize::MAX)?;
+    graph.add(Op::Reshape, &[sum, shape])
 }

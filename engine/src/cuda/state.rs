@@ -1,0 +1,68 @@
+//! Tensors that stay on the card between runs.
+//!
+//! A run copies them into the arena and its results out of it, on the card. That takes
+//! microseconds, lets one captured graph serve any of them, and leaves them whole if the run fails.
+
+use std::sync::Arc;
+
+use super::api::Memory;
+use super::gpu::{Gpu, PIECE};
+use crate::dtype::DType;
+use crate::error::{Error, Fault, Result};
+use crate::tensor::{Tensor, byte_size};
+
+pub(crate) struct CardTensor {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    gpu: Arc<Gpu>,
+    /// Taken only by `drop`, to free it while it has the lane.
+    memory: Option<Memory>,
+}
+
+/// The last inputs of a run, and the room for its last results.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct CardState<'a> {
+    pub read: &'a [&'a CardTensor],
+    pub written: &'a [CardTensor],
+}
+
+impl CardTensor {
+    /// What it holds is arbitrary.
+    pub fn new(gpu: &Arc<Gpu>, dtype: DType, shape: Vec<usize>) -> Result<Self> {
+        let memory = gpu.hold(byte_size(dtype, &shape).map_err(exhausted)?)?;
+        Ok(Self { dtype, shape, gpu: gpu.clone(), memory: Some(memory) })
+    }
+
+    pub fn upload(gpu: &Arc<Gpu>, tensor: &Tensor) -> Result<Self> {
+        let new = Self::new(gpu, tensor.dtype(), tensor.shape().to_vec())?;
+        gpu.upload(new.memory().address, tensor.as_bytes())?;
+        Ok(new)
+    }
+
+    pub fn download(&self) -> Result<Tensor> {
+        let mut tensor = Tensor::zeros(self.dtype, &self.shape[..]).map_err(exhausted)?;
+        let (mut lane, starts) = (self.gpu.lane(), (self.memory().address..).step_by(PIECE));
+        for (piece, from) in tensor.bytes_mut().chunks_mut(PIECE).zip(starts) {
+            piece.copy_from_slice(lane.stream.download(&[(from, piece.len())])?[0]);
+        }
+        Ok(tensor)
+    }
+
+    pub fn is_on(&self, gpu: &Arc<Gpu>) -> bool {
+        Arc::ptr_eq(&self.gpu, gpu)
+    }
+
+    pub(super) fn memory(&self) -> &Memory {
+        self.memory.as_ref().expect("it has not been dropped")
+    }
+}
+
+impl Drop for CardTensor {
+    fn drop(&mut self) {
+        self.memory.take().into_iter().for_each(|memory| self.gpu.release(memory));
+    }
+}
+
+fn exhausted(Fault(cause): Fault) -> Error {
+    Error::ResourceExhausted(cause)
+}

@@ -1,0 +1,129 @@
+//! Variables that outlive a run. In a step they are more inputs and outputs of an ordinary graph;
+//! a served model, whose parameters are constants, must leave them alone.
+
+use std::collections::HashSet;
+
+use super::training::Entropy;
+use super::{Lowered, Lowering, Refusal, State};
+use crate::error::{Error, Result, ensure};
+use crate::graph::{Fact, Graph, ValueId};
+use crate::paddle::program::{Attribute, Operation, Program, Slot, VariableId};
+
+const UPDATES: &str = "serving a program that updates its parameters (run it with `sampan exec`)";
+
+/// The graph's inputs are [`Entropy`] and then the program's, which `given` describes. Its outputs
+/// are the program's, and then the parameters that it changes.
+pub(in crate::paddle) fn lower_step(program: &Program, given: Vec<Fact>) -> Result<Graph> {
+    let mut lowering = Lowering::new(program);
+    lowering.entropy = Some(Entropy::declare(&mut lowering.graph));
+    for (port, fact) in program.inputs.iter().zip(given) {
+        let value = lowering.graph.input(&port.name, fact);
+        lowering.write(port.variable, State::Holds(value));
+    }
+    lowering.declare_arrays();
+    let before = lowering.parameter_values();
+    let lowered = lowering.operations(program.main_block()).and_then(|()| {
+        let declared = lowering.declare_results(&before);
+        lowering.settle(declared, "the fetches")
+    });
+    let graph = lowering.finish(lowered)?;
+    match graph.inputs().len() - 1 == program.inputs.len() {
+        true => Ok(graph),
+        false => Err(Error::Unsupported(vec!["feeds with LoD in a stateful program".into()])),
+    }
+}
+
+/// The tensors whose values from before a run it may need, in the order of their first use.
+pub(in crate::paddle) fn read_first(program: &Program) -> Vec<VariableId> {
+    let variables = |slots: &[Slot]| {
+        Vec::from_iter(slots.iter().flat_map(|slot| slot.variables.iter().copied()))
+    };
+    let inner = program.blocks.iter().skip(1).flatten();
+    let set_inside: HashSet<_> = inner.flat_map(|it| variables(&it.outputs)).collect();
+    let parameters: HashSet<_> = program.parameters.iter().collect();
+    let (mut seen, mut found) = (HashSet::new(), Vec::new());
+    for operation in program.main_block() {
+        let (mut read, written) = (variables(&operation.inputs), variables(&operation.outputs));
+        // A block may not run, and its op lists as operands even what the block sets first.
+        if !operation.blocks.is_empty() {
+            read.extend(&written);
+            read.retain(|id| {
+                parameters.contains(id) || !(set_inside.contains(id) || written.contains(id))
+            });
+        }
+        found.extend(read.into_iter().filter(|&id| seen.insert(id)));
+        seen.extend(written);
+    }
+    found.extend(program.outputs.iter().map(|port| port.variable).filter(|&id| seen.insert(id)));
+    found.retain(|&id| !program[id].declared.as_ref().is_ok_and(Fact::is_array));
+    found
+}
+
+/// Refuses a training step before its parameters are looked for, as it has none of its own.
+pub(in crate::paddle) fn refuse_optimizers(program: &Program) -> Result<()> {
+    let mut outputs = program.blocks.iter().flatten().flat_map(|operation| &operation.outputs);
+    match outputs.any(|slot| slot.name == "ParamOut") {
+        true => Err(Error::Unsupported(vec![UPDATES.into()])),
+        false => Ok(()),
+    }
+}
+
+/// Ops are lowered as Paddle's predictor runs them, which for these is not how training does.
+pub(in crate::paddle) fn refuse_training_modes(program: &Program) -> Result<()> {
+    let is_nonzero = |operation: &Operation, wanted| {
+        operation.attributes.iter().any(|(name, value)| {
+            name == wanted
+                && matches!(value, Attribute::Numbers(all) if all.iter().any(|x| x.real() != 0.0))
+        })
+    };
+    let differs = |operation: &&Operation| match &*operation.kind {
+        _ if operation.flag("is_test") => false,
+        "batch_norm" | "sync_batch_norm" => !operation.flag("use_global_stats"),
+        "rnn" => is_nonzero(operation, "dropout_prob"),
+        kind => {
+            matches!(kind, "dropout" | "rrelu")
+                || kind.ends_with("range_abs_max")
+                || kind.contains("moving_average")
+        }
+    };
+    let refused = program.blocks.iter().flatten().filter(differs);
+    let mut refused = Vec::from_iter(refused.map(|it| format!("{} in training mode", it.kind)));
+    refused.sort();
+    refused.dedup();
+    if refused.is_empty() { Ok(()) } else { Err(Error::Unsupported(refused)) }
+}
+
+impl Lowering<'_> {
+    pub(super) fn parameter_values(&self) -> Vec<Option<ValueId>> {
+        let value = |&parameter| self.read(parameter).ok();
+        self.program.parameters.iter().map(value).collect()
+    }
+
+    /// Refuses a served model in which one run would see what another has left.
+    pub(super) fn refuse_updates(&self, before: &[Option<ValueId>]) -> Lowered<()> {
+        let changed = self.changed(before);
+        let mut read = if changed.is_empty() { Vec::new() } else { read_first(self.program) };
+        read.retain(|&id| changed.iter().any(|&(parameter, _)| parameter == id));
+        match read.is_empty() || !self.unsupported.is_empty() {
+            true => Ok(()),
+            false => Err(Refusal::Unsupported(vec![UPDATES.into()])),
+        }
+    }
+
+    fn changed(&self, before: &[Option<ValueId>]) -> Vec<(VariableId, ValueId)> {
+        let values = self.parameter_values().into_iter().zip(before);
+        let changed = |(&id, (now, &before))| Some((id, Option::filter(now, |_| now != before)?));
+        self.program.parameters.iter().zip(values).filter_map(changed).collect()
+    }
+
+    fn declare_results(&mut self, before: &[Option<ValueId>]) -> Lowered<()> {
+        let fetches = self.program.outputs.iter().map(|port| port.variable);
+        for variable in fetches.chain(self.changed(before).into_iter().map(|(id, _)| id)) {
+            let (name, value) = (&self.program[variable].name, self.read(variable)?);
+            ensure!(!self.graph.fact(value).is_array(), "{name} is an array of tensors");
+            let value = self.open_squeezes.as_output(&mut self.graph, value)?;
+            self.graph.output(name, value);
+        }
+        Ok(())
+    }
+}
