@@ -145,7 +145,8 @@ def overload(bench: Bench) -> Iterator[Figure]:
         pause_ms = round(1000 * refused_connections / (12 * peak))
         # By turns, so that a host whose speed drifts slows both alike.
         rounds = [
-            (under(best)[0], *under(QUEUE_CAPACITY + refused_connections, pause_ms)) for _ in range(6)
+            (under(best)[0], *under(QUEUE_CAPACITY + refused_connections, pause_ms))
+            for _ in range(6)
         ]
         peak, served, refused = map(fmean, zip(*rounds, strict=True))
         peak_mib = peak_resident_mib(server.pid)
