@@ -79,14 +79,14 @@ impl Program {
         let mut packer = Packer::new(&graph, isa);
         let mut kernels = Vec::with_capacity(graph.nodes().len());
         let mut products = vec![None; graph.nodes().len()];
-        for position in 0..graph.nodes().len() {
+        for (position, kept) in products.iter_mut().enumerate() {
             let node = &graph.nodes()[position];
             let floats = graph.fact(node.inputs[0]).dtype == DType::F32;
             let kernel = match node.op {
                 Op::Sequence(_) => sequence::prepare(isa, node.clone(), &mut graph, &mut packer),
                 ref op if floats && op.anchor().takes_epilogue() => {
                     product::prepare(isa, node.clone(), &mut graph, &mut packer).map(|product| {
-                        products[position].clone_from(&product);
+                        kept.clone_from(&product);
                         product?.kernel()
                     })
                 }

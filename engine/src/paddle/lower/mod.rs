@@ -266,8 +266,11 @@ impl<'p> Lowering<'p> {
         let results = found.rule.apply(&mut call)?;
         call.finish()?;
         // Later ops may need small results as axes or sizes, which must be known at load.
+        let may_not_run = self.open_blocks.len() > 1;
         self.graph.settle(first_node, |op, inputs, outputs| {
-            reference::fold(op, inputs, outputs, Fact::SMALL)
+            let folded = reference::fold(op, inputs, outputs, Fact::SMALL);
+            // A bad index in a branch or a loop is a fault only once it is reached.
+            folded.or_else(|fault| if may_not_run { Ok(None) } else { Err(fault) })
         })?;
         let values: Vec<_> = results.iter().map(|&(_, value)| value).collect();
         self.lod.pass_on(&mut self.graph, self.program, operation, &operands, &values)?;
