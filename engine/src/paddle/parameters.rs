@@ -36,6 +36,8 @@ pub(crate) fn write(path: &Path, tensors: impl Iterator<Item = Result<Tensor>>) 
     let failed = |cause: io::Error| {
         Error::InvalidOption(format!("cannot write {}: {cause}", path.display()))
     };
+    // A link stays, and its target is replaced.
+    let path = &path.canonicalize().unwrap_or_else(|_| path.into());
     // The rename would replace a device or a pipe, not write to it.
     let Some(folder) = path.parent().filter(|_| path.is_file() || !path.exists()) else {
         return Err(failed(io::Error::other("it is not a regular file")));
@@ -43,6 +45,9 @@ pub(crate) fn write(path: &Path, tensors: impl Iterator<Item = Result<Tensor>>) 
     // Made by `File`, it gets the usual permissions and not a temporary file's private ones.
     let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path));
     let mut draft = draft.map_err(failed)?;
+    if let Ok(old) = path.metadata() {
+        draft.as_file().set_permissions(old.permissions()).map_err(failed)?;
+    }
     for tensor in tensors {
         let tensor = tensor?;
         draft.write_all(&header_of(&tensor)).map_err(failed)?;

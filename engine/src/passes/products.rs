@@ -139,7 +139,9 @@ fn parts(graph: &Graph, node: &Node) -> Option<[usize; 2]> {
     let (&[rows, depth], &[_, columns], []) = (&lhs[..], &rhs[..], &orders.lhs_order[..]) else {
         return None;
     };
-    let deep = rows.min(columns) > 1 && depth / DEEP >= rows.max(columns).max(*PART_DEPTHS.end());
+    // Each part has a result of its own, so those must be small.
+    let longest = *PART_DEPTHS.end();
+    let deep = rows.min(columns) > 1 && rows.max(columns) <= longest && depth / DEEP >= longest;
     let part = PART_DEPTHS.rev().find(|part| deep && depth % part == 0)?;
     Some([depth / part, part])
 }
@@ -198,6 +200,15 @@ mod tests {
             );
             case.check(&[y]);
         }
+    }
+
+    #[test]
+    fn a_deep_product_with_a_large_result_stays_whole() {
+        let mut graph = Graph::default();
+        let operands = [input(&mut graph, [4096, 32768]), input(&mut graph, [32768, 4096])];
+        let y = graph.add(Op::MatMul(MatMul::default()), &operands).unwrap();
+        graph.output("y", y);
+        assert_eq!(optimize(graph).unwrap().nodes().len(), 1);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use sampan_engine::{Device, Executor, ExecutorOptions, Override, RunOptions, Scope, Tensor};
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 use super::EngineArgs;
 use super::profile::Profile;
@@ -85,7 +86,7 @@ pub fn main(args: &Args) -> Result<()> {
     let mut main = load(&args.main, &options)?;
     let batches = Batches::read(args.batches.as_deref(), &main)?;
     ensure!(!args.profile || main.device() == Device::Cpu, "--profile needs --device cpu");
-    args.save.as_deref().map(check_writable).transpose()?;
+    let mut trial = args.save.as_deref().map(file_beside).transpose()?;
 
     let mut scope = Scope::new();
     startup.run(&mut scope, &[]).context("the startup program failed")?;
@@ -101,6 +102,8 @@ pub fn main(args: &Args) -> Result<()> {
         let run = main.run_with(&mut scope, &feeds, &how);
         let run = run.with_context(|| format!("step {} failed", step + 1))?;
         log.record(step, &run.outputs, start.elapsed());
+        // What would keep the variables from being saved shows now, and not after the work.
+        trial.take().map(|file| scope.save(file.path(), &main)).transpose()?;
         profile.0.extend(how.profile.then_some(run.steps));
     }
     args.save.as_ref().map(|path| scope.save(path, &main)).transpose()?;
@@ -111,12 +114,12 @@ pub fn main(args: &Args) -> Result<()> {
     report.print()
 }
 
-/// Finds out before the work, and not after it.
-fn check_writable(path: &Path) -> Result<()> {
-    ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
+/// A temporary file in the folder of `path`, which must be a regular file or a name for one.
+fn file_beside(path: &Path) -> Result<NamedTempFile> {
+    let is_name = !path.exists() && !path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    ensure!(is_name || path.is_file(), "cannot write {}: it is not a regular file", path.display());
     let folder = path.parent().filter(|&folder| folder != "").unwrap_or(Path::new("."));
-    let probe = tempfile::tempfile_in(folder);
-    probe.map(drop).with_context(|| format!("cannot write {}", path.display()))
+    NamedTempFile::new_in(folder).with_context(|| format!("cannot write {}", path.display()))
 }
 
 struct Batches(Arrays);

@@ -75,8 +75,25 @@ fn exec_names_mistakes_and_saves_nothing_after_one() {
         assert_mentions(&exec(code, &folder, &format!("{line} --save $/saved")), &[cause]);
     }
     assert_eq!(fs::read(file("saved")).unwrap(), b"old");
-    let printed = exec(1, &folder, &format!("{fed} --save $/missing/saved"));
-    assert!(printed.starts_with("error: cannot write"), "{printed}");
+    for path in ["$/missing/saved", "$/missing/", "$/"] {
+        let printed = exec(1, &folder, &format!("{fed} --save {path}"));
+        assert!(printed.starts_with("error: cannot write"), "{printed}");
+    }
+}
+
+#[test]
+fn saving_keeps_a_link_and_its_targets_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let folder = TempDir::new().unwrap();
+    let [target, link] = ["target", "link"].map(|name| folder.path().join(name));
+    fs::write(&target, "old").unwrap();
+    fs::set_permissions(&target, fs::Permissions::from_mode(0o600)).unwrap();
+    symlink(&target, &link).unwrap();
+    losses(&folder, "--steps 1 --save $/link");
+    let saved = fs::metadata(&target).unwrap();
+    assert!(link.is_symlink() && saved.len() > 3 && saved.permissions().mode() & 0o777 == 0o600);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
 }
 
 #[test]

@@ -256,8 +256,6 @@ impl<'p> Lowering<'p> {
         }
         let tensors = operands.iter().map(|(name, all)| (*name, Argument::Tensors(all.clone())));
         let attributes = operation.attributes.iter();
-        let attributes =
-            attributes.filter(|(name, _)| !training::is_left_over(&operation.kind, name));
         let attributes = attributes.map(|(name, value)| (&**name, Argument::Attribute(value)));
         let arguments = tensors.chain(attributes).collect();
 

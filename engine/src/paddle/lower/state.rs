@@ -79,6 +79,8 @@ pub(in crate::paddle) fn refuse_training_modes(program: &Program) -> Result<()> 
     let differs = |operation: &&Operation| match &*operation.kind {
         _ if operation.flag("is_test") => false,
         "batch_norm" | "sync_batch_norm" => !operation.flag("use_global_stats"),
+        // Left out, it means inference.
+        "quantize_linear" => operation.attributes.iter().any(|(name, _)| name == "is_test"),
         "rnn" => is_nonzero(operation, "dropout_prob"),
         kind => {
             matches!(kind, "dropout" | "rrelu")

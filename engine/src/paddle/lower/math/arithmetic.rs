@@ -68,7 +68,7 @@ pub(super) fn binary(op: &mut Call, body: Combine) -> Lowered {
 }
 
 /// `X` and `Y`, shaped so that they broadcast as in NumPy.
-pub(super) fn aligned_operands(op: &mut Call) -> Lowered<[ValueId; 2]> {
+pub(in crate::paddle::lower) fn aligned_operands(op: &mut Call) -> Lowered<[ValueId; 2]> {
     let (mut x, mut y) = (op.tensor("X")?, op.tensor("Y")?);
     match op.integer("axis", -1)? {
         -1 => {}

@@ -14,8 +14,9 @@ mod quantize;
 mod range;
 mod reduce;
 
-use super::{Call, Family, Lowered};
-use crate::graph::ValueId;
+use super::Family;
+pub(super) use arithmetic::aligned_operands;
+pub(super) use reduce::listed_axes;
 
 pub(super) const FAMILIES: &[Family] = &[
     ("Activations", activation::RULES),
@@ -30,13 +31,3 @@ pub(super) const FAMILIES: &[Family] = &[
     ("Reductions", norm::RULES),
     ("Reductions", reduce::RULES),
 ];
-
-// A gradient reads these arguments as its forward op does.
-
-pub(super) fn aligned_operands(op: &mut Call) -> Lowered<[ValueId; 2]> {
-    arithmetic::aligned_operands(op)
-}
-
-pub(super) fn listed_axes(op: &Call) -> Lowered<Vec<usize>> {
-    reduce::listed_axes(op)
-}

@@ -66,7 +66,7 @@ pub(super) fn of_all(graph: &mut Graph, kind: Reduction, x: ValueId) -> Result<V
 }
 
 /// The axes of `X` that the op reduces.
-pub(super) fn listed_axes(op: &Call) -> Lowered<Vec<usize>> {
+pub(in crate::paddle::lower) fn listed_axes(op: &Call) -> Lowered<Vec<usize>> {
     const NAMES: &str = "AxisTensor|AxisTensorList|dim|axis";
     let rank = op.rank(op.tensor("X")?);
     let listed = if op.has(NAMES) { op.integers(NAMES)? } else { vec![0] };

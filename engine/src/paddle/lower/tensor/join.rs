@@ -15,6 +15,8 @@ pub(super) const RULES: &[Rule] = &[
 ];
 
 fn concat(op: &mut Call) -> Lowered {
+    // As the gradient of a `split`, it has a copy of that op's attributes.
+    op.ignore("num|sections");
     let parts = op.tensors("X")?;
     let axis = op.axis("AxisTensor|axis", 0, op.rank(parts[0]))?;
     Ok(op.graph.concat(&parts, axis)?)

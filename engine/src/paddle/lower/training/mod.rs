@@ -23,11 +23,6 @@ pub(super) const FAMILIES: &[Family] = &[
     ("Training", update::RULES),
 ];
 
-/// A gradient op gets a copy of its forward op's attributes, and that of `split` is a `concat`.
-pub(super) fn is_left_over(kind: &str, attribute: &str) -> bool {
-    kind == "concat" && matches!(attribute, "num" | "sections")
-}
-
 /// `op` is a reshape or an expansion. One that would change nothing is left out, as it would keep
 /// the passes from joining its neighbours.
 fn shaped_like(graph: &mut Graph, op: Op, x: ValueId, model: ValueId) -> Result<ValueId, Fault> {
