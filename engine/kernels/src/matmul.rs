@@ -70,14 +70,18 @@ impl BatchMatMul {
         team: &mut Team,
     ) {
         let batches = out.len() / self.layout.columns / self.rows;
-        let grid = gemm::grid(self.layout, batches, self.rows, 1, team.threads());
+        let grid = gemm::packing_grid(self.layout, batches, self.rows, team.threads());
         team.for_blocks(out, grid, |mut block, scratch| {
             let (batch, row) = (block.rows().start / self.rows, block.rows().start % self.rows);
-            let [room] = scratch.split([self.room(block.columns().len())]);
-            let rhs = self.pack(rhs, batch, block.columns(), room);
-            let lhs = self.lhs(lhs, batch, row..row + block.rows().len());
-            gemm::multiply(&lhs, rhs, 0, epilogue.finish(others), &mut block);
-            epilogue.complete(others, &mut block, scratch);
+            let [packed, room] = scratch.split([self.room(block.columns().len()), epilogue.room()]);
+            let (rhs, count) = (self.pack(rhs, batch, block.columns(), packed), block.rows().len());
+            let step = count.div_ceil(count.div_ceil(gemm::block_rows(self.layout)));
+            for done in (0..count).step_by(step) {
+                let mut part = block.part(done..count.min(done + step));
+                let lhs = self.lhs(lhs, batch, row + done..row + done + part.rows().len());
+                gemm::multiply(&lhs, rhs, 0, epilogue.finish(others), &mut part);
+                epilogue.complete_in(others, &mut part, room);
+            }
         });
     }
 

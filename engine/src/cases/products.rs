@@ -238,3 +238,19 @@ fn a_transposed_convolution_of_which_only_the_output_padding_is_left() {
     assert_eq!(case.shape_of(y), [1, 1, 1, 3]);
     case.check(&[y]);
 }
+
+#[test]
+fn computed_operands_too_large_to_pack_at_once() {
+    for (seed, [rows, depth, columns]) in
+        (0..).zip([[250, 70, 1100], [3, 1300, 130], [500, 33, 17]])
+    {
+        for order in [[0, 1], [1, 0]] {
+            let mut case = Case::new(seed);
+            let (lhs, rhs) =
+                (case.input(&[rows, depth]), case.input(&order.map(|at| [depth, columns][at])));
+            let rhs = case.graph.transpose(rhs, &order).unwrap();
+            let y = case.graph.add(Op::MatMul(MatMul::default()), &[lhs, rhs]).unwrap();
+            case.check_with_epilogue(y);
+        }
+    }
+}

@@ -128,6 +128,37 @@ impl Pass {
     }
 }
 
+/// Into how many tasks each of `products` products of that many `rows` should be cut.
+fn tasks_for_each(layout: Layout, products: usize, rows: usize, threads: usize) -> usize {
+    let work = (products * rows).saturating_mul(layout.size());
+    let all =
+        if threads == 1 { 1 } else { (work / MIN_TASK_WORK).clamp(1, threads * TASKS_PER_THREAD) };
+    all.div_ceil(products)
+}
+
+/// The most rows to multiply at a time.
+pub(crate) fn block_rows(layout: Layout) -> usize {
+    let pass_depth = layout.depth.min(layout.pass_depth());
+    (ROW_BLOCK_BYTES / 4 / pass_depth).clamp(layout.tile_rows(), MAX_BLOCK_ROWS)
+}
+
+/// Like [`grid`], for tasks that each pack their own columns: few enough of them to stay in cache,
+/// and by as few tasks as will do. A task may have more rows than [`block_rows`].
+pub(crate) fn packing_grid(layout: Layout, batches: usize, rows: usize, threads: usize) -> Grid {
+    let wanted = tasks_for_each(layout, batches, rows, threads);
+    let panels = layout.columns.div_ceil(layout.panel_width());
+    let fitting = (4 * layout.size()).div_ceil(RESIDENT_BYTES);
+    // With many rows, packing is nothing beside reading those again for each part.
+    let across = fitting.max(if rows > 4 * layout.columns { 1 } else { wanted }).min(panels);
+    let down = (wanted / across).clamp(1, rows.div_ceil(4 * layout.tile_rows()));
+    let piece = rows.div_ceil(down).next_multiple_of(layout.tile_rows());
+    Grid {
+        rows: Cuts { groups: batches, group: rows, piece },
+        columns: Cuts::even(layout.columns, panels.div_ceil(across) * layout.panel_width()),
+        order: Order::Across,
+    }
+}
+
 /// Cuts `batches` products of `rows` rows each, by `groups` matrices side by side, into tasks.
 pub(crate) fn grid(
     layout: Layout,
@@ -136,13 +167,8 @@ pub(crate) fn grid(
     groups: usize,
     threads: usize,
 ) -> Grid {
-    let work = (batches * rows).saturating_mul(groups * layout.depth * layout.padded_columns());
-    let wanted =
-        if threads == 1 { 1 } else { (work / MIN_TASK_WORK).clamp(1, threads * TASKS_PER_THREAD) };
-    let wanted = wanted.div_ceil(batches * groups);
-
-    let pass_depth = layout.depth.min(layout.pass_depth());
-    let most_rows = (ROW_BLOCK_BYTES / 4 / pass_depth).clamp(layout.tile_rows(), MAX_BLOCK_ROWS);
+    let (wanted, most_rows) =
+        (tasks_for_each(layout, batches * groups, rows, threads), block_rows(layout));
     let panels = layout.columns.div_ceil(layout.panel_width());
     // The larger operand is the one to divide, so that each thread reads only its share of it.
     let column_major = layout.columns > rows;

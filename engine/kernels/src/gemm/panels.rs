@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{PASS_BYTES, tile};
 use crate::buffer::Buffer;
 use crate::math::flush;
-use crate::simd::{Isa, MAX_LANES, Simd, Vectorized};
+use crate::simd::{Isa, LINE, MAX_LANES, Simd, Vectorized};
 
 /// Room for a row of the widest panel.
 pub(crate) type PanelRow = [f32; 4 * MAX_LANES];
@@ -121,23 +121,44 @@ impl Vectorized for Pack<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, s: S) {
+        /// Rows that are too far apart for the processor to foresee are fetched this many ahead.
+        const LOOKAHEAD: usize = 8;
+        /// Columns are turned around this many rows at a time, which stay in cache meanwhile.
+        const TURNED: usize = 32;
+
         let Self { layout, from, strides: [down, across], packed } = self;
-        let Layout { depth, columns, .. } = layout;
-        for (index, panel) in
-            packed[..layout.size()].chunks_mut(depth * layout.panel_width()).enumerate()
-        {
-            let (first, width) = (index * layout.panel_width(), panel.len() / depth);
-            for column in (0..width).step_by(S::LANES) {
-                let (from, live) =
-                    (&from[(first + column) * across..], S::LANES.min(columns - first - column));
+        let panels = packed[..layout.size()].chunks_mut(layout.depth * layout.panel_width());
+        for (first, panel) in (0..).step_by(layout.panel_width()).zip(panels) {
+            let width = panel.len() / layout.depth;
+            let live = width.min(layout.columns - first);
+            if across == 1 {
                 for (row, to) in panel.chunks_exact_mut(width).enumerate() {
-                    let from = &from[row * down..];
-                    let v = if across == 1 {
-                        s.read(&from[..live])
-                    } else {
-                        s.read_strided(from, across, live)
-                    };
-                    s.write(&mut to[column..column + S::LANES], v);
+                    let from = &from[row * down + first..][..live];
+                    for at in (0..width).step_by(S::LANES) {
+                        s.prefetch(from.as_ptr().wrapping_add(LOOKAHEAD * down + at));
+                        s.write(&mut to[at..], s.read(&from[at..]));
+                    }
+                }
+                continue;
+            }
+            for (top, rows) in (0..).step_by(TURNED).zip(panel.chunks_mut(TURNED * width)) {
+                if live < width {
+                    rows.fill(0.0);
+                }
+                let count = rows.len() / width;
+                for column in 0..live {
+                    let from =
+                        &from[(first + column) * across + top * down..][..=(count - 1) * down];
+                    s.prefetch(from.as_ptr().wrapping_add(TURNED * down));
+                    s.prefetch(from.as_ptr().wrapping_add((TURNED + LINE) * down));
+                    for row in 0..count {
+                        // SAFETY: `from` was cut to the last row's float, and `rows` has `count`
+                        // rows that are wider than `column`.
+                        unsafe {
+                            *rows.get_unchecked_mut(row * width + column) =
+                                *from.get_unchecked(row * down)
+                        };
+                    }
                 }
             }
         }

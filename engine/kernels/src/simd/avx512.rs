@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Simd, Vectorized, pick, vector_methods};
+use super::{Simd, Vectorized, vector_methods};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Avx512(());
@@ -58,21 +58,6 @@ impl Simd for Avx512 {
     unsafe fn store_first(self, to: *mut f32, count: usize, v: __m512) {
         // SAFETY: lanes outside the mask are not accessed.
         unsafe { _mm512_mask_storeu_ps(to, ((1_u32 << count) - 1) as u16, v) }
-    }
-
-    #[inline(always)]
-    fn read_strided(self, from: &[f32], stride: usize, count: usize) -> __m512 {
-        if stride >= 1 << 27 {
-            return self.read(&pick(from, stride, count));
-        }
-        assert!((1..=16).contains(&count) && (count - 1) * stride < from.len());
-        // SAFETY: the lanes in the mask were just checked, and their offsets fit in 32 bits.
-        unsafe {
-            let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-            let offsets = _mm512_mullo_epi32(lanes, _mm512_set1_epi32(stride as i32));
-            let mask = ((1_u32 << count) - 1) as u16;
-            _mm512_mask_i32gather_ps::<4>(self.splat(0.0), mask, offsets, from.as_ptr())
-        }
     }
 
     vector_methods! {

@@ -213,12 +213,6 @@ pub(crate) trait Simd: Copy {
         }
     }
 
-    /// `count` floats of `from`, each `stride` after the last; the other lanes are 0.
-    #[inline(always)]
-    fn read_strided(self, from: &[f32], stride: usize, count: usize) -> Self::Vector {
-        self.read(&pick(from, stride, count))
-    }
-
     /// Sets the first floats of `to`, up to `LANES` of them.
     #[inline(always)]
     fn write(self, to: &mut [f32], v: Self::Vector) {
@@ -253,15 +247,6 @@ pub(crate) trait Simd: Copy {
         }
         lanes[0]
     }
-}
-
-#[inline(always)]
-fn pick(from: &[f32], stride: usize, count: usize) -> [f32; MAX_LANES] {
-    let mut lanes = [0.0; MAX_LANES];
-    for lane in 0..count {
-        lanes[lane] = from[lane * stride];
-    }
-    lanes
 }
 
 /// Implements methods of [`Simd`] that take and give vectors, each as an expression of intrinsics.
