@@ -7,7 +7,6 @@ use super::sequence::Sequence;
 use super::{Binary, Conv, ConvTranspose, Expr, Flow, Pool, PoolKind, Resize};
 use crate::tensor::{broadcast_strides, permuted};
 
-#[allow(dead_code)]
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Op {
     /// Any number of operands, broadcast together as in NumPy. Of several outputs, each has the

@@ -3,6 +3,10 @@
 //! An arena is reused, so that a run takes no page faults. It is given back once no run has needed
 //! it for a while, or as soon as a run needs the room.
 
+mod results;
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -11,14 +15,9 @@ use std::time::{Duration, Instant};
 
 use sampan_kernels::Buffer;
 
-use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::plan::Peak;
 use crate::run::RunOptions;
-use crate::tensor::{Storage, Tensor};
-
-/// Fresh memory for a result of this size or more would cost many page faults.
-const MIN_REUSED_RESULT: usize = 1 << 20;
 
 /// How often a run that waits for memory looks whether it is still wanted.
 const POLL: Duration = Duration::from_millis(10);
@@ -163,27 +162,6 @@ impl Lease<'_> {
         }
     }
 
-    /// Room for a result, which this share covers. It holds anything.
-    pub fn result(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-        let bytes = shape.iter().product::<usize>() * dtype.size();
-        if bytes < MIN_REUSED_RESULT {
-            return Tensor::zeros(dtype, shape).map_err(|fault| Error::ResourceExhausted(fault.0));
-        }
-        let mut state = self.shared.lock();
-        let suits = |spare: &Arena| spare.buffer.len() >= bytes && spare.touched <= 2 * bytes;
-        // One that does not suit makes way, so there are never more than were once in use together.
-        let found = state.spare.iter().rposition(suits).unwrap_or(0);
-        let spare = (found < state.spare.len()).then(|| state.spare.remove(found));
-        drop(state);
-        let mut room = spare.filter(suits).map_or_else(|| Arena::new(bytes, Instant::now()), Ok)?;
-        room.touched = room.touched.max(bytes);
-        Ok(Tensor::over(
-            dtype,
-            shape,
-            Loan { room: Some(room), bytes, shared: self.shared.clone() },
-        ))
-    }
-
     /// Trades this share for another, ahead of the line. It never waits: two runs that each held
     /// memory and waited for more would wait for ever.
     pub fn renew(&mut self, peak: Peak) -> Result<()> {
@@ -236,34 +214,6 @@ impl Drop for Lease<'_> {
         let mut state = shared.lock();
         self.release(&mut state);
         shared.wake_line(state);
-    }
-}
-
-/// A result's memory, which comes back once the last clone of its tensor is dropped.
-struct Loan {
-    room: Option<Arena>,
-    bytes: usize,
-    shared: Arc<Shared>,
-}
-
-impl Storage for Loan {
-    fn bytes(&self) -> &[u8] {
-        self.room.as_ref().map_or(&[], |room| &room.buffer[..self.bytes])
-    }
-
-    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        self.room.as_mut().map(|room| &mut room.buffer[..self.bytes])
-    }
-}
-
-impl Drop for Loan {
-    fn drop(&mut self) {
-        let (mut state, expiry) = (self.shared.lock(), Instant::now() + self.shared.patience);
-        if let Some(room) = self.room.take().filter(|_| !state.closed) {
-            state.spare.push(Arena { expiry, ..room });
-            state.free_idle(self.shared.limit);
-            self.shared.wake_sweeper(&mut state);
-        }
     }
 }
 
@@ -334,107 +284,5 @@ impl Shared {
             let woken = self.sweep_due.wait_timeout(state, next.unwrap_or(Duration::MAX));
             state = woken.unwrap_or_else(PoisonError::into_inner).0;
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn arenas(limit: usize) -> Arenas {
-        Arenas::new(limit, Duration::from_secs(3600)).unwrap()
-    }
-
-    fn lease(arenas: &Arenas, arena: usize, tensors: usize) -> Result<Lease<'_>> {
-        arenas.lease(Peak { arena, tensors }, &RunOptions::default())
-    }
-
-    fn eventually(condition: impl Fn() -> bool) {
-        assert!((0..60_000).any(|_| {
-            thread::sleep(Duration::from_millis(1));
-            condition()
-        }));
-    }
-
-    #[test]
-    fn an_arena_is_reused_while_it_is_large_enough() {
-        let arenas = arenas(usize::MAX);
-        lease(&arenas, 8192, 0).unwrap().arena()[0] = 7;
-        assert_eq!(lease(&arenas, 100, 0).unwrap().arena()[0], 7);
-        assert_eq!(lease(&arenas, 1 << 20, 0).unwrap().arena()[0], 0);
-        assert_eq!(arenas.stats(), MemoryStats { idle_bytes: 1 << 20, ..Default::default() });
-    }
-
-    #[test]
-    fn a_large_result_takes_the_room_of_one_that_was_dropped() {
-        let (arenas, size) = (arenas(usize::MAX), MIN_REUSED_RESULT);
-        let lease = lease(&arenas, 0, 0).unwrap();
-        let mut first = lease.result(DType::U8, &[size]).unwrap();
-        first.bytes_mut()[0] = 7;
-        let second = lease.result(DType::U8, &[size]).unwrap();
-        assert_eq!(second.as_bytes()[0], 0);
-        drop(first);
-        assert_eq!(lease.result(DType::U8, &[size + 1]).unwrap().as_bytes()[0], 7);
-        drop(lease.result(DType::U8, &[8 * size]));
-        assert_eq!(arenas.stats().idle_bytes, 8 * size);
-    }
-
-    #[test]
-    fn an_idle_arena_is_given_back() {
-        let arenas = Arenas::new(usize::MAX, Duration::from_millis(1)).unwrap();
-        drop(lease(&arenas, 8192, 0).unwrap());
-        eventually(|| arenas.stats().idle_bytes == 0);
-    }
-
-    #[test]
-    fn memory_that_the_system_refuses_is_an_error() {
-        let arenas = arenas(usize::MAX);
-        assert!(matches!(lease(&arenas, 1 << 61, 0), Err(Error::ResourceExhausted(_))));
-        assert_eq!(arenas.stats(), MemoryStats::default());
-    }
-
-    #[test]
-    fn idle_arenas_make_way() {
-        let arenas = arenas(1000);
-        drop([lease(&arenas, 500, 0).unwrap(), lease(&arenas, 500, 0).unwrap()]);
-        let _running = lease(&arenas, 100, 800).unwrap();
-        assert_eq!(arenas.stats(), MemoryStats { running_bytes: 900, ..Default::default() });
-    }
-
-    #[test]
-    fn a_small_run_does_not_pass_a_large_one_that_waits() {
-        let (arenas, order) = (arenas(1000), Mutex::new(Vec::new()));
-        let running = lease(&arenas, 600, 0).unwrap();
-        thread::scope(|scope| {
-            for (ahead, bytes) in [900, 200].into_iter().enumerate() {
-                let (arenas, order) = (&arenas, &order);
-                scope.spawn(move || {
-                    let _lease = lease(arenas, bytes, 0).unwrap();
-                    order.lock().unwrap().push(bytes);
-                });
-                eventually(|| arenas.stats().waiting_runs == ahead + 1);
-            }
-            drop(running);
-        });
-        assert_eq!(order.into_inner().unwrap(), [900, 200]);
-    }
-
-    #[test]
-    fn a_run_that_is_cancelled_leaves_the_line() {
-        let arenas = arenas(1000);
-        let _running = lease(&arenas, 600, 0).unwrap();
-        let options = RunOptions { is_cancelled: Some(&|| true), ..Default::default() };
-        let outcome = arenas.lease(Peak { arena: 600, tensors: 0 }, &options);
-        assert!(matches!(outcome, Err(Error::Cancelled)));
-        assert_eq!(arenas.stats().waiting_runs, 0);
-    }
-
-    #[test]
-    fn a_later_segment_fails_rather_than_waits() {
-        let arenas = arenas(1000);
-        let (_other, mut own) = (lease(&arenas, 600, 0).unwrap(), lease(&arenas, 300, 0).unwrap());
-        own.renew(Peak { arena: 300, tensors: 100 }).unwrap();
-        let outcome = own.renew(Peak { arena: 500, tensors: 0 });
-        assert!(matches!(outcome, Err(Error::MemoryBusy { needed: 500, available: 400 })));
     }
 }

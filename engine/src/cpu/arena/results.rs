@@ -1,0 +1,63 @@
+//! The memory of large results, which is reused as arenas are.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Arena, Lease, Shared};
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::tensor::{Storage, Tensor};
+
+/// Fresh memory for a result of this size or more would cost many page faults.
+pub(super) const MIN_REUSED_RESULT: usize = 1 << 20;
+
+impl Lease<'_> {
+    /// Room for a result, which this share covers. It holds anything.
+    pub fn result(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        let bytes = shape.iter().product::<usize>() * dtype.size();
+        if bytes < MIN_REUSED_RESULT {
+            return Tensor::zeros(dtype, shape).map_err(|fault| Error::ResourceExhausted(fault.0));
+        }
+        let mut state = self.shared.lock();
+        let suits = |spare: &Arena| spare.buffer.len() >= bytes && spare.touched <= 2 * bytes;
+        // One that does not suit makes way, so there are never more than were once in use together.
+        let found = state.spare.iter().rposition(suits).unwrap_or(0);
+        let spare = (found < state.spare.len()).then(|| state.spare.remove(found));
+        drop(state);
+        let mut room = spare.filter(suits).map_or_else(|| Arena::new(bytes, Instant::now()), Ok)?;
+        room.touched = room.touched.max(bytes);
+        Ok(Tensor::over(
+            dtype,
+            shape,
+            Loan { room: Some(room), bytes, shared: self.shared.clone() },
+        ))
+    }
+}
+
+/// A result's memory, which comes back once the last clone of its tensor is dropped.
+struct Loan {
+    room: Option<Arena>,
+    bytes: usize,
+    shared: Arc<Shared>,
+}
+
+impl Storage for Loan {
+    fn bytes(&self) -> &[u8] {
+        self.room.as_ref().map_or(&[], |room| &room.buffer[..self.bytes])
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        self.room.as_mut().map(|room| &mut room.buffer[..self.bytes])
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let (mut state, expiry) = (self.shared.lock(), Instant::now() + self.shared.patience);
+        if let Some(room) = self.room.take().filter(|_| !state.closed) {
+            state.spare.push(Arena { expiry, ..room });
+            state.free_idle(self.shared.limit);
+            self.shared.wake_sweeper(&mut state);
+        }
+    }
+}
