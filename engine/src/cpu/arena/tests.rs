@@ -1,4 +1,3 @@
-
 use super::results::MIN_REUSED_RESULT;
 use super::*;
 use crate::dtype::DType;
