@@ -28,13 +28,13 @@ const ENGINE: Layers = &[
 ];
 
 const PIPELINES: Layers = &[
-    &["error"],
-    &["files", "host", "image", "model_info", "parameters"],
-    &["context", "scores"],
-    &["input", "preprocess"],
-    &["settings"],
-    &["yaml"],
-    &["setup"],
+    &["error", "statistics"],
+    &["file_bytes", "files", "host", "model_info", "page_range", "parameters"],
+    &["context", "image", "scores"],
+    &["layout", "preprocess"],
+    &["markdown", "pdf_page", "settings"],
+    &["input", "table", "yaml"],
+    &["document", "setup"],
     &["pipeline"],
     &["task"],
     &["instance", "tasks"],
@@ -43,7 +43,7 @@ const PIPELINES: Layers = &[
 
 const SERVER: Layers = &[
     &["element", "fields", "host", "pipeline_flags", "save", "text"],
-    &["offsets", "paddlex"],
+    &["offsets", "paddlex", "pdf"],
     &["samples", "service"],
     &["protocol"],
     &["transport"],
@@ -61,7 +61,7 @@ fn each_module_imports_only_from_lower_layers() {
 }
 
 #[test]
-fn pipelines_have_no_runtime_and_only_ocrs_own_files_name_it() {
+fn pipelines_have_no_runtime_and_only_the_tasks_that_run_ocr_name_it() {
     assert!(!fs::read_to_string("../pipelines/Cargo.toml").unwrap().contains("tokio"));
     let names_it = |path: &PathBuf| {
         let text = fs::read_to_string(path).unwrap().to_lowercase();
@@ -69,8 +69,11 @@ fn pipelines_have_no_runtime_and_only_ocrs_own_files_name_it() {
     };
     let all = ["../pipelines/src", "../server/src"].map(Path::new).into_iter().flat_map(sources);
     let expected = [
+        "pipelines/src/tasks/layout_parsing/analysis.rs",
+        "pipelines/src/tasks/layout_parsing/mod.rs",
         "pipelines/src/tasks/mod.rs",
         "pipelines/src/tasks/ocr/mod.rs",
+        "pipelines/src/tasks/table_recognition.rs",
         "server/src/pipeline_flags.rs",
     ];
     let expected = BTreeSet::from(expected.map(|path| Path::new("..").join(path)));

@@ -49,6 +49,13 @@ pub(crate) struct Member<P> {
     pub cx: Context,
 }
 
+/// The option by which a request switches an optional role on or off.
+#[derive(Clone, Copy)]
+pub(crate) struct Switch {
+    pub option: &'static str,
+    pub role: &'static str,
+}
+
 impl Context {
     pub(crate) fn new(host: Arc<dyn Host>, node: Arc<Node>) -> Self {
         Self { request: Arc::new(Request { host, memory: Mutex::default() }), node }
@@ -71,11 +78,22 @@ impl Context {
         self.optional_role(key).expect("an instance has every role that is not optional")
     }
 
-    /// The error for a request that needs an optional role, which is empty.
-    pub(crate) fn missing_role(&self, key: &'static str, needed_by: &str) -> Error {
-        let task = self.node.task;
-        let message = format!("{needed_by} needs a model: `{key}` in [{task}]");
-        Error::Missing { task, key, message }
+    /// The pipeline in an optional role, unless the request has switched it off. It is an error to
+    /// switch on a role that is empty.
+    pub(crate) fn switched_role<P: Any + Send + Sync>(
+        &self,
+        Switch { option, role: key }: Switch,
+        is_on: Option<bool>,
+    ) -> Result<Option<Member<P>>> {
+        match (is_on, self.optional_role(key)) {
+            (Some(true), None) => {
+                let task = self.node.task;
+                let message = format!("{option} needs a model: `{key}` in [{task}]");
+                Err(Error::Missing { task, key, message })
+            }
+            (Some(false), _) => Ok(None),
+            (_, member) => Ok(member),
+        }
     }
 
     /// How many jobs can make progress at once.

@@ -7,13 +7,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The file is damaged, or is not an image of a format that we read.
+    /// The file is damaged, or is not of a format that we read.
     #[error("{0}")]
     InvalidImage(String),
     /// A parameter of the request has a value that cannot be used.
     #[error("{0}")]
     InvalidOption(String),
-    /// The image, once resized, or its number of lines is past a bound.
+    /// The image, once resized, its number of lines or its file's number of pages is past a bound.
     #[error("{0}")]
     TooLarge(String),
     /// The model's YAML, settings or dictionary are faulty, unsupported or at odds with the model.
@@ -35,6 +35,22 @@ pub enum Error {
     /// The [`Host`](crate::Host) could not run a model, or had no memory to give.
     #[error(transparent)]
     Host(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    pub(crate) fn unreadable_file(cause: std::io::Error) -> Self {
+        Self::InvalidImage(format!("cannot read the file: {cause}"))
+    }
+}
+
+impl From<sampan_pdf::Error> for Error {
+    fn from(error: sampan_pdf::Error) -> Self {
+        match error {
+            sampan_pdf::Error::Invalid(problem) => Self::InvalidImage(problem),
+            sampan_pdf::Error::TooLarge(problem) => Self::TooLarge(problem),
+            sampan_pdf::Error::System { .. } => Self::Host(error.into()),
+        }
+    }
 }
 
 /// Returns this variant of [`Error`], with a formatted text.

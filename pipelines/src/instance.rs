@@ -16,9 +16,11 @@ use crate::task::{Loaded, Run, Task};
 pub struct Instance {
     root: Loaded,
     node: Arc<Node>,
+    members: Arc<[(&'static str, Instance)]>,
 }
 
-/// A request whose parameters have been read.
+/// A request whose parameters have been read. It can be run on each page of a document.
+#[derive(Clone)]
 pub struct Call {
     node: Arc<Node>,
     run: Run,
@@ -39,7 +41,7 @@ impl Instance {
         for role in task.roles {
             let problem = match fill(role)? {
                 Some(member) if member.task().name == role.task => {
-                    members.push((role.key, member.node));
+                    members.push((role.key, member));
                     continue;
                 }
                 None if role.is_optional => continue,
@@ -58,15 +60,25 @@ impl Instance {
         self.root.task()
     }
 
+    /// The pipeline that fills the role of this key, which can also run by itself.
+    pub fn member(&self, key: &str) -> Option<&Self> {
+        self.members.iter().find(|(own, _)| *own == key).map(|(_, member)| member)
+    }
+
     /// Reads a request's parameters.
     pub fn prepare(&self, mut parameters: Parameters) -> Result<Call> {
         let run = self.root.pipeline.clone().bind(&mut parameters)?;
         Ok(Call { node: self.node.clone(), run })
     }
 
-    fn new(root: Loaded, model: Option<ModelId>, members: Vec<(&'static str, Arc<Node>)>) -> Self {
-        let node = Node { task: root.task().name, pipeline: root.pipeline.clone(), model, members };
-        Self { root, node: Arc::new(node) }
+    fn new(root: Loaded, model: Option<ModelId>, members: Vec<(&'static str, Self)>) -> Self {
+        let node = Node {
+            task: root.task().name,
+            pipeline: root.pipeline.clone(),
+            model,
+            members: members.iter().map(|(key, member)| (*key, member.node.clone())).collect(),
+        };
+        Self { root, node: Arc::new(node), members: members.into() }
     }
 }
 
@@ -79,7 +91,7 @@ impl Call {
 
     /// Answers the request. The future computes when it is polled, so it belongs on a thread that
     /// is meant for computing. Dropping it abandons the request.
-    pub async fn run(self, cx: &Context, input: &Input) -> Result<Box<dyn Output>> {
+    pub async fn run(&self, cx: &Context, input: &Input) -> Result<Box<dyn Output>> {
         (self.run)(cx, input).await
     }
 }
@@ -158,7 +170,7 @@ mod tests {
         let outer = compose(&OUTER, Some(inner)).unwrap();
         let input = Input::from_file(Image::black(Size { width: 2, height: 2 }).to_png().unwrap());
         let call = outer.prepare(Parameters::default()).unwrap();
-        let seen = LocalHost::new(1).run(call, &input.unwrap()).unwrap().to_json();
+        let seen = LocalHost::new(1).run(&call, &input.unwrap()).unwrap().to_json();
         assert_eq!(seen, json!([seen[0], seen[0], seen[0]]));
 
         assert!(compose(&OUTER, None).is_err());

@@ -17,40 +17,52 @@
 //! let mut host = LocalHost::new(1);
 //! let instance = Instance::of_model(pipeline.ok_or("no YAML")?, host.add(model));
 //! let call = instance.prepare(Parameters::default())?;
-//! let output = host.run(call, &Input::from_file(std::fs::read("cat.jpg")?)?)?;
+//! let output = host.run(&call, &Input::from_file(std::fs::read("cat.jpg")?)?)?;
 //! println!("{}", output.to_json());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod context;
+mod document;
 mod error;
+mod file_bytes;
 mod files;
 mod host;
 mod image;
 mod input;
 mod instance;
+mod layout;
 mod local;
 mod lookup;
+mod markdown;
 mod model_info;
+mod page_range;
 mod parameters;
+mod pdf_page;
 mod pipeline;
 mod preprocess;
 mod scores;
 mod settings;
 mod setup;
+mod statistics;
+mod table;
 mod task;
 mod tasks;
 mod yaml;
 
 pub use self::context::Context;
+pub use self::document::{Document, DocumentKind, DocumentOptions};
 pub use self::error::{Error, Result};
+pub use self::file_bytes::FileBytes;
 pub use self::files::read_labels;
 pub use self::host::{Host, Inputs, Model, ModelId, Outputs, Wanted};
-pub use self::image::{FORMATS, Header, Image, Quad, has_signature};
+pub use self::image::{FORMATS, Header, Image, Quad, SIGNATURE_BYTES, has_signature};
 pub use self::input::Input;
 pub use self::instance::{Call, Instance};
 pub use self::local::LocalHost;
+pub use self::markdown::{Markdown, continue_paragraph};
 pub use self::model_info::ModelInfo;
+pub use self::page_range::PageRange;
 pub use self::parameters::Parameters;
 pub use self::pipeline::{Output, Role};
 pub use self::scores::top_k;

@@ -32,7 +32,7 @@ impl LocalHost {
     }
 
     /// Runs `call` to its end.
-    pub fn run(&self, call: Call, input: &Input) -> Result<Box<dyn Output>> {
+    pub fn run(&self, call: &Call, input: &Input) -> Result<Box<dyn Output>> {
         let cx = call.context(Arc::new(self.clone()));
         pollster::block_on(call.run(&cx, input))
     }

@@ -62,11 +62,6 @@ impl<'a> Parameters<'a> {
     pub(crate) fn number(&mut self, name: &str) -> Result<Option<f32>> {
         self.take(name, "a number")
     }
-
-    /// Whether the parameter is a JSON object.
-    pub(crate) fn is_object(&self, name: &str) -> bool {
-        self.unread.iter().any(|it| it.name == name && it.value.starts_with('{'))
-    }
 }
 
 /// What pydantic, which reads PaddleX's requests, takes for a boolean.
@@ -82,13 +77,15 @@ fn as_bool(value: &Value) -> Option<Value> {
     }
 }
 
-/// What pydantic takes for a number, or for an object of them. One with no fraction is an integer.
+/// What pydantic takes for a number, or for a list or an object of them. One with no fraction is
+/// an integer.
 fn as_number(value: &Value) -> Option<Value> {
     let number: f64 = match value {
         Value::Object(members) => {
             let member = |(key, value): (&String, _)| Some((key.clone(), as_number(value)?));
             return members.iter().map(member).collect();
         }
+        Value::Array(items) => return items.iter().map(as_number).collect(),
         Value::String(text) => text.trim().replace('_', "").parse().ok()?,
         Value::Bool(flag) => u8::from(*flag).into(),
         _ => value.as_f64()?,

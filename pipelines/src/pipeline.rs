@@ -7,6 +7,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::image::{Image, Quad};
 use crate::input::Input;
+use crate::markdown::Markdown;
 use crate::parameters::Parameters;
 use crate::setup::Setup;
 use crate::yaml::Yaml;
@@ -16,7 +17,7 @@ pub(crate) trait Pipeline: Sized + Send + Sync + 'static {
     /// The task's own keys of a model's `[image]` table.
     type Settings: DeserializeOwned;
     /// What one request may choose.
-    type Options: Send + 'static;
+    type Options: Clone + Send + Sync + 'static;
     type Output: Output + 'static;
 
     /// The pipelines that this one calls. A pipeline with none wraps one model instead.
@@ -67,6 +68,17 @@ pub trait Output: Send {
 
     /// The result for a terminal, one item a line.
     fn to_lines(&self) -> Vec<String>;
+
+    /// The page as Markdown, if the task gives that. The paths of its pictures begin with `folder`.
+    /// With none, each picture gives way to the text in it.
+    fn to_markdown(&self, _folder: Option<&str>) -> Option<Markdown<'_>> {
+        None
+    }
+
+    /// The lines that were recognised, and were not a PDF's own text, in pixels and in reading order.
+    fn recognized_lines(&self) -> Vec<sampan_pdf::Line> {
+        Vec::new()
+    }
 
     /// The boxes to draw on the image, each with the number of a colour.
     fn outlines(&self) -> Vec<(Quad, usize)> {

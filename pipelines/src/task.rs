@@ -52,8 +52,8 @@ pub enum Layout {
     Document {
         /// The key of the list of pages in `result`.
         pages: &'static str,
-        /// The key of a page's picture with its boxes drawn.
-        picture: &'static str,
+        /// The keys that lead to a page's picture with its boxes drawn.
+        picture: &'static [&'static str],
     },
 }
 
@@ -65,8 +65,8 @@ pub struct Loaded {
 }
 
 /// A pipeline's `run` with its options bound, and its types erased.
-pub(crate) type Run = Box<
-    dyn for<'a> FnOnce(&'a Context, &'a Input) -> BoxFuture<'a, Result<Box<dyn Output>>> + Send,
+pub(crate) type Run = Arc<
+    dyn for<'a> Fn(&'a Context, &'a Input) -> BoxFuture<'a, Result<Box<dyn Output>>> + Send + Sync,
 >;
 
 /// The part of [`Pipeline`] that can be called without knowing the task.
@@ -79,8 +79,9 @@ pub(crate) trait AnyPipeline: Any + Send + Sync {
 impl<P: Pipeline> AnyPipeline for P {
     fn bind(self: Arc<Self>, parameters: &mut Parameters) -> Result<Run> {
         let options = P::options(parameters)?;
-        Ok(Box::new(move |cx, input| {
-            async move { Ok(Box::new(self.run(cx, input, options).await?) as Box<dyn Output>) }
+        Ok(Arc::new(move |cx, input| {
+            let (pipeline, options) = (self.clone(), options.clone());
+            async move { Ok(Box::new(pipeline.run(cx, input, options).await?) as Box<dyn Output>) }
                 .boxed()
         }))
     }

@@ -21,8 +21,14 @@ pub const YAML_NAMES: &[&str] = &["inference.yml", "infer_cfg.yml"];
 /// Stands for the post-processing of PaddleDetection's files, which name no such step.
 pub(crate) const PADDLE_DETECTION: &str = "PaddleDetection";
 
-const FOR_TRAINING: [&str; 4] =
-    ["DetLabelEncode", "MultiLabelEncode", "CTCLabelEncode", "KeepKeys"];
+const FOR_TRAINING: [&str; 6] = [
+    "DetLabelEncode",
+    "MultiLabelEncode",
+    "CTCLabelEncode",
+    "TableLabelEncode",
+    "TableBoxEncode",
+    "KeepKeys",
+];
 
 /// Keys and their values, as far as their types do not matter.
 pub(crate) type Arguments = Map<String, Value>;
@@ -96,6 +102,12 @@ enum Step {
         #[serde(rename = "eval_mode")]
         _eval_mode: Option<bool>,
     },
+    ResizeTableImage {
+        max_len: Side,
+        // This concerns the labels in training.
+        #[serde(rename = "resize_bboxes")]
+        _resize_bboxes: Option<bool>,
+    },
     CropImage {
         size: Sides,
     },
@@ -114,6 +126,9 @@ enum Step {
     Pad {
         size: Sides,
         fill_value: Option<PerChannel>,
+    },
+    PaddingTableImage {
+        size: Sides,
     },
     PadStride {
         stride: i64,
@@ -272,6 +287,9 @@ impl Step {
             Self::RecResizeImg { image_shape: (_, Side(height), Side(width)), .. } => {
                 Some(linear(Fit::Stretch(Size { height, width })))
             }
+            Self::ResizeTableImage { max_len: Side(side), .. } => {
+                Some(linear(Fit::Within(Size { width: side, height: side })))
+            }
             Self::CropImage { size } => Some(Transform::CentreCrop(size.width_first())),
             Self::NormalizeImage { scale, is_scale, mean, std, norm_type, .. } => {
                 let usual = if is_scale == Some(false) { 1.0 } else { 1.0 / 255.0 };
@@ -286,6 +304,9 @@ impl Step {
             Self::Pad { size: Sides(size), fill_value } => {
                 let fill = fill_value.map_or([127.5; 3], PerChannel::values).map(|it| it as f32);
                 Some(Transform::Pad { to: Padding::AtLeast(size), fill })
+            }
+            Self::PaddingTableImage { size: Sides(size) } => {
+                Some(Transform::Pad { to: Padding::AtLeast(size), fill: [0.0; 3] })
             }
             Self::PadStride { stride: ..=0 } | Self::ToCHWImage {} | Self::Permute {} => None,
             Self::PadStride { stride } => {

@@ -9,6 +9,7 @@ pub mod fuzz;
 mod host;
 mod offsets;
 mod paddlex;
+mod pdf;
 mod pipeline_flags;
 mod protocol;
 mod samples;
@@ -24,13 +25,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::commands::{bench, completions, exec, health, inspect, run, serve, tune, version};
+use crate::commands::{bench, completions, exec, health, inspect, read, run, serve, tune, version};
 
 /// Serves PaddlePaddle and ONNX models, with no other runtime and no Python.
 #[derive(Parser)]
 #[command(name = "sampan", max_term_width = 100)]
 enum Command {
     Serve(Box<serve::Args>),
+    Read(read::Args),
     Run(run::Args),
     Exec(exec::Args),
     Bench(bench::Args),
@@ -45,6 +47,10 @@ enum Command {
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
+    // It is no command for users, so neither the help nor the completions know of it.
+    if env::args_os().skip(1).eq([pdf::WORKER]) {
+        return sampan_pdf::worker_main();
+    }
     match dispatch() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -65,6 +71,7 @@ fn dispatch() -> Result<()> {
     }
     match command {
         Command::Serve(args) => serve::main(&args),
+        Command::Read(args) => read::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Exec(args) => exec::main(&args),
         Command::Bench(args) => bench::main(&args),

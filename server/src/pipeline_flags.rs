@@ -1,19 +1,25 @@
-//! The flags that set up a composite pipeline with no `config.toml`.
+//! The flags that set up composite pipelines with no `config.toml`.
 
+use std::collections::BTreeMap;
 use std::path::{self, PathBuf};
 
 use anyhow::{Result, bail};
-use sampan_pipelines::Task;
+use sampan_pipelines::{Instance, Parameters, Task};
 use toml::Table;
 
-/// Each flag, after the task and the role or setting that it fills.
-const FLAGS: [(&str, &str, &str); 6] = [
+/// The flags that fill each role or setting, after its task and its key.
+const FLAGS: [(&str, &str, &str); 11] = [
     ("ocr", "det", "--ocr-det"),
     ("ocr", "rec", "--ocr-rec"),
     ("ocr", "cls", "--ocr-cls"),
     ("ocr", "page", "--ocr-page"),
     ("ocr", "unwarp", "--ocr-unwarp"),
     ("text-recognition", "dictionary", "--ocr-dict"),
+    ("layout-parsing", "ocr", "--ocr-det, --ocr-rec and --layout"),
+    ("layout-parsing", "table", "--table"),
+    ("table-recognition", "ocr", "--ocr-det, --ocr-rec"),
+    ("table-recognition", "table", "--table"),
+    ("table-recognition", "layout", "--layout"),
 ];
 
 #[derive(clap::Args)]
@@ -43,19 +49,41 @@ pub struct PipelineArgs {
     /// The characters of an --ocr-rec that has no inference.yml, one a line
     #[arg(long, value_name = "FILE")]
     ocr_dict: Option<PathBuf>,
+
+    /// A model that finds a page's figures, tables and headings, such as PP-DocLayout-S
+    #[arg(long, value_name = "FOLDER")]
+    layout: Option<PathBuf>,
+
+    /// A model that finds a table's cells, such as SLANet_plus
+    #[arg(long, value_name = "FOLDER")]
+    table: Option<PathBuf>,
 }
 
-/// A composite pipeline that flags have set up. It is served under its task's name.
-pub struct FlagPipeline {
+/// The flags that are a request's parameters on the server.
+#[derive(clap::Args)]
+#[command(next_help_heading = "OCR")]
+pub struct RecognitionArgs {
+    /// Ignore a PDF's own text, and recognise every page from its pixels
+    #[arg(long = "force-ocr")]
+    pub is_forced: bool,
+}
+
+/// The composite pipelines that flags have set up, and their models.
+pub struct FlagPipelines {
+    /// Each is served under its task's name. The last is the one that a command runs.
+    pub composites: Vec<FlagComposite>,
+    pub models: Vec<FlagModel>,
+}
+
+pub struct FlagComposite {
     pub task: &'static Task,
-    pub members: Vec<FlagMember>,
+    /// The name of the model or pipeline in each role, by the role's key.
+    pub members: BTreeMap<String, String>,
 }
 
-/// The model in one role of a [`FlagPipeline`].
-pub struct FlagMember {
-    pub role: &'static str,
-    /// Downloaded folders often share a name, so each model is called after its role.
-    pub name: String,
+pub struct FlagModel {
+    /// Downloaded folders often share a name, so each model is called after its flag.
+    pub name: &'static str,
     pub folder: PathBuf,
     /// Keys that replace those of the model's `[image]` table.
     pub settings: Table,
@@ -65,52 +93,107 @@ impl PipelineArgs {
     /// The id by which other arguments name all of these.
     pub const GROUP: &str = "pipeline";
 
-    pub fn pipeline(&self) -> Result<Option<FlagPipeline>> {
+    /// Layout parsing is among them if it has a model of its own, or if it `always_parses`.
+    pub fn pipelines(&self, always_parses: bool) -> Result<Option<FlagPipelines>> {
         // Not left to clap, which would overlook a value that came from the file.
-        let optional = [&self.ocr_cls, &self.ocr_page, &self.ocr_unwarp, &self.ocr_dict];
+        let optional = [
+            &self.ocr_cls,
+            &self.ocr_page,
+            &self.ocr_unwarp,
+            &self.ocr_dict,
+            &self.layout,
+            &self.table,
+        ];
         match (&self.ocr_det, &self.ocr_rec, optional.into_iter().flatten().next()) {
             (Some(_), Some(_), _) => {}
             (None, None, None) => return Ok(None),
             _ => bail!("OCR needs both --ocr-det and --ocr-rec"),
         }
-        let mut recognition = Table::new();
-        if let Some(file) = &self.ocr_dict {
-            recognition
+        let mut all = FlagPipelines { composites: Vec::new(), models: Vec::new() };
+        all.add(
+            "ocr",
+            &[
+                ("det", "ocr-det", &self.ocr_det),
+                ("cls", "ocr-cls", &self.ocr_cls),
+                ("rec", "ocr-rec", &self.ocr_rec),
+                ("page", "ocr-page", &self.ocr_page),
+                ("unwarp", "ocr-unwarp", &self.ocr_unwarp),
+            ],
+        );
+        let recognition = all.models.iter_mut().find(|model| model.name == "ocr-rec");
+        if let Some((model, file)) = recognition.zip(self.ocr_dict.as_ref()) {
+            model
+                .settings
                 .insert("dictionary".into(), (*path::absolute(file)?.to_string_lossy()).into());
         }
-        let given = [
-            ("det", &self.ocr_det, Table::new()),
-            ("cls", &self.ocr_cls, Table::new()),
-            ("rec", &self.ocr_rec, recognition),
-            ("page", &self.ocr_page, Table::new()),
-            ("unwarp", &self.ocr_unwarp, Table::new()),
-        ];
-        Ok(Some(FlagPipeline::new("ocr", given)))
+        let structure = [("layout", "layout", &self.layout), ("table", "table", &self.table)];
+        if self.table.is_some() {
+            all.add("table-recognition", &structure);
+        }
+        if always_parses || self.layout.is_some() || self.table.is_some() {
+            all.add("layout-parsing", &structure);
+        }
+        Ok(Some(all))
     }
 }
 
-impl FlagPipeline {
-    fn new<'a>(
-        task: &str,
-        given: impl IntoIterator<Item = (&'static str, &'a Option<PathBuf>, Table)>,
-    ) -> Self {
+impl FlagPipelines {
+    /// Adds a composite. `given` has the role, the name and the folder of each model that a flag can
+    /// give it. A role for an earlier composite is filled by that one.
+    fn add(&mut self, task: &str, given: &[(&str, &'static str, &Option<PathBuf>)]) {
         let task = Task::named(task).expect("the flags name a task");
-        let member = |(role, folder, mut settings): (_, &Option<PathBuf>, Table)| {
-            settings
-                .insert("task".into(), task.roles.iter().find(|it| it.key == role)?.task.into());
-            Some(FlagMember {
-                role,
-                name: format!("{task}-{role}"),
-                folder: folder.clone()?,
-                settings,
-            })
-        };
-        Self { task, members: given.into_iter().filter_map(member).collect() }
+        let mut members = BTreeMap::new();
+        for role in task.roles {
+            let name = match given.iter().find(|(key, ..)| *key == role.key) {
+                Some(&(_, name, Some(folder))) => {
+                    if !self.takes_name(name) {
+                        let settings = Table::from_iter([("task".into(), role.task.into())]);
+                        self.models.push(FlagModel { name, folder: folder.clone(), settings });
+                    }
+                    name
+                }
+                Some(_) => continue,
+                None => role.task,
+            };
+            members.insert(role.key.into(), name.into());
+        }
+        self.composites.push(FlagComposite { task, members });
     }
 
-    /// Whether the pipeline or one of its models is served under this name.
+    /// Whether one of the pipelines or of their models is served under this name.
     pub fn takes_name(&self, name: &str) -> bool {
-        name == self.task.name || self.members.iter().any(|member| member.name == name)
+        self.composite(name).is_some() || self.models.iter().any(|model| model.name == name)
+    }
+
+    pub fn composite(&self, name: &str) -> Option<&FlagComposite> {
+        self.composites.iter().find(|composite| composite.task.name == name)
+    }
+}
+
+impl RecognitionArgs {
+    pub fn parameters(&self) -> Parameters<'static> {
+        let mut parameters = Parameters::default();
+        parameters.push("forceOcr", if self.is_forced { "true" } else { "false" });
+        parameters
+    }
+}
+
+/// The pipeline that parses pages with the models of `given`, which may only read their lines.
+pub fn page_parser(given: &Instance) -> Result<Instance> {
+    let task = Task::named("layout-parsing").expect("it is a task");
+    if given.task().name == task.name {
+        return Ok(given.clone());
+    }
+    let reader = line_reader(given)?;
+    Instance::of_composite(task, |role| Ok((!role.is_optional).then(|| reader.clone())))
+}
+
+/// The part of `given` that reads a page's lines.
+pub fn line_reader(given: &Instance) -> Result<&Instance> {
+    match (given.task().name, given.member("ocr")) {
+        ("ocr", _) => Ok(given),
+        ("layout-parsing", Some(reader)) => Ok(reader),
+        (other, _) => bail!("documents need a pipeline for layout-parsing or ocr, not for {other}"),
     }
 }
 

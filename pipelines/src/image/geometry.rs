@@ -115,6 +115,11 @@ impl Rectangle {
         [0, 1].map(|axis| self.corners[0][axis] + along * top[axis] + down * left[axis])
     }
 
+    pub fn contains(&self, [x, y]: Point) -> bool {
+        let [across, down] = [x - self.corners[0][0], y - self.corners[0][1]];
+        self.axes().iter().all(|[a, b]| (0.0..=a * a + b * b).contains(&(across * a + down * b)))
+    }
+
     /// The part between these shares of the top side, and of the left. They may lie outside.
     pub fn part(&self, [left, right]: [f64; 2], [top, bottom]: [f64; 2]) -> Self {
         Self {

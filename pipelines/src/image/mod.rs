@@ -1,9 +1,12 @@
 //! Pixels in memory: cutting, turning, drawing and encoding.
 
+pub(crate) mod bounds;
 pub(crate) mod components;
 mod decode;
 pub(crate) mod geometry;
+pub(crate) mod profile;
 pub(crate) mod resize;
+pub(crate) mod view;
 pub(crate) mod warp;
 
 use std::fmt;
@@ -12,7 +15,8 @@ use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder};
 use jpeg_encoder::{ColorType, SamplingFactor};
 
-pub use self::decode::{FORMATS, Header, has_signature};
+pub use self::decode::{FORMATS, Header, SIGNATURE_BYTES, has_signature};
+pub(crate) use self::decode::{TiffPages, is_pdf, is_tiff};
 pub use self::geometry::Quad;
 use self::geometry::{edges, pixels_between};
 use crate::error::{Error, Result};
@@ -98,6 +102,11 @@ impl Image {
     /// The height in pixels.
     pub fn height(&self) -> u32 {
         self.size.height as u32
+    }
+
+    /// The red, green and blue of each pixel, in rows from the top.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     /// Draws a box. `colour` picks from a palette, and may be any number, such as a class.

@@ -3,10 +3,12 @@
 
 mod classification;
 mod detection;
+mod layout_parsing;
 mod line_orientation;
 mod ocr;
 mod page_orientation;
-mod reading_order;
+mod table_recognition;
+mod table_structure;
 mod text_detection;
 mod text_recognition;
 mod unwarping;
@@ -24,4 +26,10 @@ pub static TASKS: &[Task] = &[
     Task::new::<text_recognition::TextRecognition>("text-recognition", &ocr::ROUTE).only_by_name(),
     Task::new::<unwarping::Unwarping>("unwarping", &ocr::ROUTE).only_by_name(),
     Task::new::<ocr::Ocr>("ocr", &ocr::ROUTE),
+    Task::new::<table_structure::TableStructure>("table-structure", &table_structure::ROUTE),
+    Task::new::<table_recognition::TableRecognition>(
+        "table-recognition",
+        &table_recognition::ROUTE,
+    ),
+    Task::new::<layout_parsing::LayoutParsing>("layout-parsing", &layout_parsing::ROUTE),
 ];

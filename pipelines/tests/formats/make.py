@@ -1,5 +1,6 @@
 """Writes `made/`, in which each `NAME.VARIANT.EXTENSION` holds the picture of `NAME.png`.
 
+The files of `dpi/` each state a resolution in another way.
 It needs numpy, pillow, tifffile and imagecodecs.
 """
 
@@ -12,6 +13,7 @@ import tifffile
 from PIL import Image
 
 MADE = Path(__file__).parent / "made"
+DPI = Path(__file__).parent / "dpi"
 MADE.mkdir(exist_ok=True)
 
 # Odd sides leave partial bytes, blocks and tiles.
@@ -89,3 +91,19 @@ exif = Image.Exif()
 exif[274] = 8
 pillow("rgb.turned.png", np.rot90(rgb, -1), exif=exif)
 pillow("rgb.turned-progressive-lossy.jpg", np.rot90(rgb, -1), exif=exif, progressive=True)
+
+DPI.mkdir(exist_ok=True)
+dot = Image.new("L", (3, 2))
+dot.save(DPI / "inches.tif", dpi=(204, 98))
+dot.save(DPI / "centimetres.tif", x_resolution=100, y_resolution=50, resolution_unit=3)
+dot.save(DPI / "turned.tif", dpi=(204, 98), tiffinfo={274: 6})
+dot.save(DPI / "unitless.tif", x_resolution=72, y_resolution=72, resolution_unit=1)
+dot.save(DPI / "jfif.jpg", dpi=(300, 150))
+dot.save(DPI / "metres.png", dpi=(300, 150))
+dot.save(DPI / "unstated.jpg")
+dot.save(DPI / "unstated.png")
+for name, endian, orientation in [("big-endian", ">", 1), ("turned", "<", 6)]:
+    exif = Image.Exif()
+    exif.endian = endian
+    exif.update({274: orientation, 282: 300, 283: 150, 296: 2})
+    dot.save(DPI / f"exif-{name}.jpg", exif=exif)

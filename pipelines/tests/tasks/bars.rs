@@ -136,7 +136,7 @@ impl Reader {
 
     pub fn read(&self, page: &RgbImage, query: &str) -> Result<Value> {
         let ((host, instance), page) = (self.assemble()?, Input::from_file(png(page.clone()))?);
-        Ok(host.run(instance.prepare(parameters(query))?, &page)?.to_json())
+        Ok(host.run(&instance.prepare(parameters(query))?, &page)?.to_json())
     }
 
     pub fn texts(&self, page: &RgbImage) -> Vec<String> {

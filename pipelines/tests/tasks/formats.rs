@@ -123,3 +123,22 @@ fn a_turned_photo_needs_little_more_than_its_pixels() {
     assert_eq!((header.width, header.height), (6144, 8192));
     assert!(header.decoding_bytes() as f64 / (header.pixels() as f64) < 3.2);
 }
+
+#[test]
+fn a_header_has_the_upright_resolution() {
+    for (name, expected) in [
+        ("inches.tif", Some([204, 98])),
+        ("centimetres.tif", Some([254, 127])),
+        ("turned.tif", Some([98, 204])),
+        ("unitless.tif", None),
+        ("jfif.jpg", Some([300, 150])),
+        ("exif-big-endian.jpg", Some([300, 150])),
+        ("exif-turned.jpg", Some([150, 300])),
+        ("unstated.jpg", None),
+        ("metres.png", Some([300, 150])),
+        ("unstated.png", None),
+    ] {
+        let whole = read(&format!("dpi/{name}"));
+        assert_eq!(Header::read(&whole).unwrap().dpi, expected, "{name}");
+    }
+}

@@ -72,7 +72,7 @@ fn a_kind_of_tiff_that_is_not_read_comes_with_advice() {
 #[test]
 fn other_files_are_refused_by_name() {
     let cases: [(&[u8], _); _] = [
-        (b"%PDF-1.7\n", "PDF files are not supported"),
+        (b"%PDF-1.7\n", "one image is expected here, and not a PDF"),
         (b"\0\0\0\x20ftypavif", "AVIF files are not supported"),
         (b"\0\0\0\x18ftypheic", "HEIC files are not supported"),
         (b"<html>", "not an image"),

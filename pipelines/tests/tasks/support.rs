@@ -117,7 +117,7 @@ pub fn parameters(query: &str) -> Parameters<'_> {
 pub fn run(pipeline: &Loaded, model: &StandIn, file: Vec<u8>, query: &str) -> Result<Value> {
     let mut host = LocalHost::new(1);
     let instance = Instance::of_model(pipeline.clone(), host.add(model.clone()));
-    Ok(host.run(instance.prepare(parameters(query))?, &Input::from_file(file)?)?.to_json())
+    Ok(host.run(&instance.prepare(parameters(query))?, &Input::from_file(file)?)?.to_json())
 }
 
 type Rule = dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync;

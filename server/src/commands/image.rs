@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use sampan_pipelines::{Input, Parameters};
+use pollster::block_on;
+use sampan_pipelines::{Document, Input, Parameters};
 
 use super::flags::EngineArgs;
 use super::report::Report;
+use crate::paddlex::FileInfo;
 use crate::pipeline_flags::PipelineArgs;
 use crate::service::{Control, Defaults, Repository};
 use crate::{paddlex, save};
@@ -40,13 +43,14 @@ pub(super) fn run(
     let drawing =
         args.draw.as_deref().map(|path| is_png(path).map(|png| (path, png))).transpose()?;
     let file = fs::read(image).with_context(|| format!("cannot read {}", image.display()))?;
+    ensure!(!Document::is_pdf(&file), "{} is a PDF, which `sampan read` takes", image.display());
 
     let (options, engine) = (engine.load_options(), engine.start()?);
     let named = [Some(image.to_owned()), options.tuning_file.clone()].into_iter().flatten();
-    let (threads, pipeline) = (engine.threads(), args.pipeline.pipeline()?);
+    let (threads, pipeline) = (engine.threads(), args.pipeline.pipelines(false)?);
     let defaults = Defaults { options, queue_capacity: 1, threads };
     let repository = Repository::new(engine, model.map(Into::into), None, Control::None, defaults)
-        .with_pipeline(pipeline);
+        .with_pipelines(pipeline);
     if let Some(path) = &args.draw {
         save::check("--draw", path, named.chain(repository.files()?))?;
     }
@@ -54,15 +58,16 @@ pub(super) fn run(
     let call = pinned.instance.prepare(Parameters::default())?;
     let in_image = || image.display().to_string();
     let input = Input::from_file(file).with_context(in_image)?;
-    let output = pinned.local_host(threads).run(call, &input).with_context(in_image)?;
+    let cx = call.context(Arc::new(pinned.local_host(threads)));
+    let output = block_on(call.run(&cx, &input)).with_context(in_image)?;
 
     let (mut report, layout) = (Report::default(), &pinned.instance.task().route.layout);
     match args.json {
-        true => report.line(paddlex::result(layout, &*output, input.header())),
+        true => report.line(paddlex::result(layout, &*output, &input, FileInfo::IMAGE)),
         false => output.to_lines().into_iter().for_each(|line| report.line(line)),
     }
     if let Some((path, png)) = drawing {
-        let mut picture = input.into_image()?;
+        let (mut picture, _memory) = block_on(input.into_image(&cx))?;
         output.draw(&mut picture);
         let encoded = if png { picture.to_png()? } else { picture.to_jpeg()? };
         save::write(path, |file| Ok(file.write_all(&encoded)?))?;

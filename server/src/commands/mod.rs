@@ -5,6 +5,7 @@ pub mod completions;
 pub mod exec;
 pub mod health;
 pub mod inspect;
+pub mod read;
 pub mod run;
 pub mod serve;
 pub mod tune;

@@ -5,6 +5,6 @@ mod reply;
 mod request;
 mod source;
 
-pub use self::reply::{ReplyForm, result};
+pub use self::reply::{FileInfo, PageReply, ReplyForm, result};
 pub use self::request::{Request, json_in};
 pub use self::source::Source;

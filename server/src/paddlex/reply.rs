@@ -2,74 +2,149 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use sampan_pipelines::{Context, Header, Input, Layout, Output, Result};
-use serde_json::{Value, json};
+use sampan_pipelines::{Context, DocumentKind, Header, Input, Layout, Markdown, Output, Result};
+use serde_json::{Map, Value, json};
 
 /// What a request has asked of its reply.
 pub struct ReplyForm {
     pub(super) layout: &'static Layout,
     pub(super) log_id: String,
     pub(super) visualize: bool,
+    /// Whether each page is to be a reply of its own, on a line.
+    pub is_streamed: bool,
+}
+
+/// The file that a reply is about.
+#[derive(Clone, Copy)]
+pub struct FileInfo {
+    pub kind: DocumentKind,
+    pub page_count: usize,
+}
+
+/// The part of a reply that is about one page or image.
+pub struct PageReply {
+    pub json: String,
+    header: Header,
+}
+
+impl FileInfo {
+    pub const IMAGE: Self = Self { kind: DocumentKind::Image, page_count: 1 };
+
+    /// PaddleX's `dataInfo`, for a reply about these pages.
+    fn to_json<'a>(self, mut pages: impl ExactSizeIterator<Item = &'a Header>) -> Value {
+        let size = |page: &Header| json!({"width": page.width, "height": page.height});
+        let kind = match self.kind {
+            DocumentKind::Pdf => "pdf",
+            DocumentKind::Tiff => "tiff",
+            DocumentKind::Image => {
+                let mut info = pages.next().map(size).unwrap_or_default();
+                info["type"] = "image".into();
+                return info;
+            }
+        };
+        json!({"numPages": pages.len(), "pages": Value::from_iter(pages.map(size)), "type": kind})
+    }
 }
 
 impl ReplyForm {
-    /// The memory that writing the reply is expected to take beside the image.
+    /// The memory that writing a page's reply is expected to take beside the image.
     pub fn working_bytes(&self, image: &Header) -> usize {
         // Room for two JPEG files. One of a photo takes about 2 bits a pixel, and one of noise 7.
         if self.visualize { image.pixels() as usize * 3 / 2 } else { 0 }
     }
 
-    /// The whole of a successful reply.
-    pub fn write(&self, cx: &Context, output: &dyn Output, input: Input) -> Result<String> {
-        let mut result = result(self.layout, output, input.header());
-        let pictures = self.pictures(cx, output, input)?;
-        // The files, their base64, and its copy in the reply.
-        let _memory = cx.reserve(pictures.iter().map(|(_, file)| 3 * file.len()).sum())?;
-        let holder = match *self.layout {
-            Layout::Image => &mut result,
-            Layout::Document { pages, .. } => &mut result[pages][0],
-        };
-        for (key, file) in pictures {
-            holder[key] = STANDARD.encode(file).into();
-        }
-        let mut reply = json!({"logId": self.log_id, "errorCode": 0, "errorMsg": "Success"});
-        reply["result"] = result;
-        Ok(reply.to_string())
-    }
-
-    /// Each picture's key and JPEG file. The pixels are freed before the files become text.
-    fn pictures(
+    pub async fn page(
         &self,
         cx: &Context,
-        output: &dyn Output,
+        output: Box<dyn Output>,
         input: Input,
-    ) -> Result<Vec<(&'static str, Vec<u8>)>> {
-        let mut pictures = Vec::new();
-        if !self.visualize {
-            return Ok(pictures);
+        file: FileInfo,
+    ) -> Result<PageReply> {
+        let (mut page, header) = (page(self.layout, &*output, &input, file), *input.header());
+        let pictures = match self.visualize {
+            true => self.pictures(cx, output, input).await?,
+            false => Vec::new(),
+        };
+        // The files, their base64, and its copy in the reply.
+        let _memory = cx.reserve(pictures.iter().map(|(_, file)| 3 * file.len()).sum())?;
+        for (keys, file) in pictures {
+            *keys.iter().fold(&mut page, |holder, key| &mut holder[key]) =
+                STANDARD.encode(file).into();
         }
-        let _files = cx.reserve(self.working_bytes(input.header()))?;
-        let mut image = input.into_image()?;
-        let key = match *self.layout {
-            Layout::Image => "image",
+        Ok(PageReply { json: page.to_string(), header })
+    }
+
+    /// The whole of a successful reply. The pages are joined as text, as there may be thousands.
+    pub fn write(&self, file: FileInfo, pages: Vec<PageReply>) -> String {
+        let log_id = Value::from(&*self.log_id);
+        let mut reply =
+            format!(r#"{{"errorCode":0,"errorMsg":"Success","logId":{log_id},"result":"#);
+        let mut end = "}";
+        if let Layout::Document { pages: key, .. } = self.layout {
+            let info = file.to_json(pages.iter().map(|page| &page.header));
+            reply += &format!(r#"{{"dataInfo":{info},"{key}":["#);
+            end = "]}}";
+        }
+        reply
+            .reserve_exact(pages.iter().map(|page| page.json.len() + 1).sum::<usize>() + end.len());
+        for (index, page) in pages.into_iter().enumerate() {
+            reply.extend([if index > 0 { "," } else { "" }, &page.json]);
+        }
+        reply.extend([end, if self.is_streamed { "\n" } else { "" }]);
+        reply
+    }
+
+    /// Each picture's keys and JPEG file. The pixels are freed before the files become text.
+    async fn pictures(
+        &self,
+        cx: &Context,
+        output: Box<dyn Output>,
+        input: Input,
+    ) -> Result<Vec<(&'static [&'static str], Vec<u8>)>> {
+        let working_bytes = self.working_bytes(input.header());
+        let (mut image, _pixels) = input.into_image(cx).await?;
+        let (_files, mut pictures) = (cx.reserve(working_bytes)?, Vec::new());
+        let keys = match *self.layout {
+            Layout::Image => &["image"],
             Layout::Document { picture, .. } => {
-                pictures.push(("inputImage", image.to_jpeg()?));
+                pictures.push((&["inputImage"][..], image.to_jpeg()?));
                 picture
             }
         };
         output.draw(&mut image);
-        pictures.push((key, image.to_jpeg()?));
+        pictures.push((keys, image.to_jpeg()?));
         Ok(pictures)
     }
 }
 
-/// The `result` of a reply, without pictures.
-pub fn result(layout: &Layout, output: &dyn Output, image: &Header) -> Value {
+/// The `result` of a reply about one page or image, without the pictures of `visualize`.
+pub fn result(layout: &Layout, output: &dyn Output, input: &Input, file: FileInfo) -> Value {
+    let page = page(layout, output, input, file);
     match *layout {
-        Layout::Image => output.to_json(),
-        Layout::Document { pages, .. } => json!({
-            "dataInfo": {"width": image.width, "height": image.height, "type": "image"},
-            pages: [{"prunedResult": output.to_json()}],
-        }),
+        Layout::Image => page,
+        Layout::Document { pages, .. } => {
+            json!({"dataInfo": file.to_json([input.header()].into_iter()), pages: [page]})
+        }
     }
+}
+
+fn page(layout: &Layout, output: &dyn Output, input: &Input, file: FileInfo) -> Value {
+    if *layout == Layout::Image {
+        return output.to_json();
+    }
+    let mut page = Value::from_iter([("prunedResult", output.to_json())]);
+    if let Some(Markdown { text, images, is_start, is_end }) =
+        output.to_markdown(Some(Markdown::FOLDER))
+    {
+        let images = Map::from_iter(
+            images.into_iter().map(|(path, file)| (path, STANDARD.encode(file).into())),
+        );
+        page["markdown"] = json!({"text": text, "isStart": is_start, "isEnd": is_end});
+        page["markdown"]["images"] = images.into();
+    }
+    if file.kind != DocumentKind::Image {
+        (page["pageNumber"], page["pageCount"]) =
+            (input.page_number().into(), file.page_count.into());
+    }
+    page
 }

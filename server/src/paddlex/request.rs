@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use sampan_engine::text::strip_bom;
-use sampan_pipelines::{Call, Error, Instance, Layout, Parameters, Result};
+use sampan_pipelines::{Call, DocumentOptions, Error, Instance, Layout, Parameters, Result};
 use serde::Deserialize;
 
 use super::ReplyForm;
@@ -14,6 +14,8 @@ use crate::fields::Fields;
 /// A request that has been read for one pipeline.
 pub struct Request {
     pub source: Source,
+    /// How the file is opened, if the route takes files of several pages.
+    pub document: Option<DocumentOptions>,
     pub call: Call,
     pub form: ReplyForm,
 }
@@ -45,15 +47,14 @@ impl Request {
         let mut parameters: Parameters = parameters;
         fields.iter().for_each(|(name, value)| parameters.push(name, value));
 
-        let file_key = match layout {
-            Layout::Image => "image",
+        let (file_key, document) = match layout {
+            Layout::Image => ("image", None),
             Layout::Document { .. } => {
-                if parameters.take::<u8>("fileType", "1")?.is_some_and(|kind| kind != 1) {
-                    return invalid(
-                        "fileType must be 1, an image. PDFs are not read: send each page as an image",
-                    );
+                // The file's first bytes say which it is.
+                if parameters.take::<u8>("fileType", "0 or 1")?.is_some_and(|kind| kind > 1) {
+                    return invalid("fileType must be 0 for a PDF, or 1 for an image");
                 }
-                "file"
+                ("file", Some(DocumentOptions::take(&mut parameters)?))
             }
         };
         let source = match json {
@@ -66,8 +67,9 @@ impl Request {
             log_id: parameters.take("logId", "a string")?.unwrap_or_else(|| request_id.into()),
             // PaddleX's clients expect a picture unless they decline it.
             visualize: parameters.flag("visualize")?.unwrap_or(json.is_some()),
+            is_streamed: document.is_some() && parameters.flag("stream")?.unwrap_or(false),
         };
-        Ok(Self { source, call: instance.prepare(parameters)?, form })
+        Ok(Self { source, document, call: instance.prepare(parameters)?, form })
     }
 }
 

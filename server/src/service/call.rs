@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use sampan_engine::{DType, Tensor, TensorSpec};
 use sampan_pipelines::Route;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{MessageReservation, ReplyMemory, Result};
@@ -46,6 +47,9 @@ pub struct RequestHead<'a> {
 
 pub type Inputs = Vec<(String, Tensor)>;
 
+/// Takes the lines of a reply, ahead of its end.
+pub type LineSink = mpsc::Sender<Bytes>;
+
 /// What a client wants of a model.
 #[derive(Debug, Default)]
 pub struct Request {
@@ -58,6 +62,8 @@ pub struct Request {
     pub parameters: Vec<(String, String)>,
     /// The pipeline's route by which the request came, if it came by one.
     pub route: Option<&'static Route>,
+    /// Where a document's pages can go one by one, if the transport has a way to send them so.
+    pub sink: Option<LineSink>,
     /// The outputs, in the order of the reply. Naming none asks for all.
     pub outputs: Vec<RequestedTensor>,
 }

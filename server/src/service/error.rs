@@ -58,6 +58,14 @@ impl Error {
         Self::new(ErrorKind::DeadlineExceeded, message)
     }
 
+    /// Says which page of a document has failed, unless the message does.
+    pub fn on_page(mut self, number: usize) -> Self {
+        if !self.message.contains(&format!("page {number}")) {
+            self.message = format!("page {number}: {}", self.message);
+        }
+        self
+    }
+
     /// The value of a `Retry-After` header, if the request is worth sending again.
     pub fn retry_seconds(&self) -> Option<u64> {
         (self.kind == ErrorKind::Exhausted).then(|| self.retry_after.as_secs() + 1)

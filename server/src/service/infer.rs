@@ -6,11 +6,11 @@ use std::time::Instant;
 use tokio::time::timeout_at;
 
 use super::job::{Completed, Job, ModelJob, Schedule};
-use super::pipeline::PipelineJob;
+use super::pipeline::{self, Opened};
 use super::record::RequestRecord;
 use super::{
-    Call, Error, MAX_ID_BYTES, MessageReservation, ReplyGuard, RequestHead, Response, Result,
-    Served, Service, refuse,
+    Call, Error, MAX_ID_BYTES, MessageReservation, ReplyGuard, ReplyMemory, RequestHead, Response,
+    Result, Served, Service, refuse,
 };
 
 /// The characters of a client's id that are logged.
@@ -64,9 +64,23 @@ impl Service {
                 Job::Model(ModelJob::new(model.clone(), request, copies, reservation)?)
             }
             _ => {
-                let (served, id) = (served.clone(), record.head.request_id);
-                let job = PipelineJob::new(self, served, request, id, reservation, deadline);
-                Job::Pipeline(Box::pin(job).await?)
+                let (served, own_id) = (served.clone(), record.head.request_id);
+                let opening = pipeline::open(self, served, request, own_id, reservation, deadline);
+                match Box::pin(opening).await? {
+                    Opened::Image(job) => Job::Pipeline(job),
+                    Opened::Document(job) => {
+                        record.stages.decoding = record.start.elapsed();
+                        drop((
+                            upload,
+                            permit,
+                            record.head.queued.map(|it| it.clone().drop_guard()),
+                        ));
+                        let completed = Box::pin(job.run(self, record, deadline)).await?;
+                        let (reply, memory) =
+                            self.encode::<C>(record, id, context, completed, deadline).await?;
+                        return Ok((reply, memory.finish(None)));
+                    }
+                }
             }
         };
         let demand = job.demand(record, deadline);
@@ -81,20 +95,33 @@ impl Service {
             let queued = record.head.queued.map(|token| token.clone().drop_guard());
             job.run(self, Schedule { permit, since: record.start, deadline, queued }).await
         };
-        let Completed { outputs, is_heavy, mut memory, stages } = before(deadline, run).await?;
+        let completed = before(deadline, run).await?;
+        let (reply, memory) = self.encode::<C>(record, id, context, completed, deadline).await?;
+        Ok((reply, memory.finish(Some(turn))))
+    }
+
+    /// Makes the reply to a request that has run. `id` is the client's name for the request.
+    async fn encode<C: Call>(
+        &self,
+        record: &mut RequestRecord<'_>,
+        id: Option<String>,
+        context: C::Context,
+        Completed { outputs, is_heavy, mut memory, stages }: Completed,
+        deadline: Instant,
+    ) -> Result<(C::Reply, ReplyMemory)> {
         record.stages.queue += stages.queue;
         (record.stages.planning, record.stages.compute) = (stages.planning, stages.compute);
         record.has_run = true;
 
-        let (served, start) = (served.clone(), Instant::now());
+        let (served, start) = (record.served.clone(), Instant::now());
         let encode = move || {
             let (model_name, model_version) = (&*served.name, &*served.version);
             let response = Response { id, model_name, model_version, outputs: outputs()? };
             Ok((C::encode(context, response, &mut memory)?, memory))
         };
-        let (reply, memory) = self.offload(is_heavy, deadline, encode).await?;
+        let encoded = self.offload(is_heavy, deadline, encode).await?;
         record.stages.encoding = start.elapsed();
-        Ok((reply, memory.finish(turn)))
+        Ok(encoded)
     }
 
     /// The deadline of a request that has arrived whole at `start`, before its body is looked at.

@@ -12,8 +12,8 @@ use super::record::RequestRecord;
 use super::scheduler::{QueuePermit, Submission, elements};
 use super::served::SelectedOutput;
 use super::{
-    Endpoint, Error, ErrorKind, Inputs, MessageReservation, ReplyMemory, Request, Result,
-    ServedModel, Service, StageTimes, Value,
+    Error, ErrorKind, Inputs, MessageReservation, ReplyMemory, Request, Result, ServedModel,
+    Service, StageTimes, Value,
 };
 
 /// Writing more elements than this as text would hold up a network thread.
@@ -60,18 +60,17 @@ pub struct Completed {
 impl Job {
     /// Notes the job's size in its `record`, and tells what it asks of its endpoint.
     pub fn demand(&self, record: &mut RequestRecord, deadline: Instant) -> Demand {
-        let &Endpoint { tensor_slots, image_slots, .. } = &**record.served;
-        let batch_delay = record.served.queue.batching().map(|it| it.max_delay).unwrap_or_default();
         match self {
             Self::Model(ModelJob { model, inputs, .. }) => {
                 record.rows = model.rows(inputs);
                 record.shapes = inputs.iter().map(|input| input.shape().into()).collect();
-                Demand { size: elements(inputs), slots: tensor_slots, batch_delay, deadline }
+                let (slots, batch_delay) = (model.tensor_slots, model.queue.batch_delay());
+                Demand { size: elements(inputs), slots, batch_delay, deadline }
             }
             Self::Pipeline(job) => {
                 let image = job.image();
                 (record.rows, record.image) = (1, Some([image.width, image.height]));
-                Demand { size: image.pixels() as usize, slots: image_slots, batch_delay, deadline }
+                job.demand(deadline)
             }
         }
     }

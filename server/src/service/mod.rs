@@ -27,12 +27,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use sampan_engine::Engine;
+use sampan_pdf::Reader;
 use tokio::sync::Semaphore;
 use tokio::time::timeout_at;
 
 pub use self::budget::{MemoryShares, MessageBudget, MessageReservation};
 pub use self::call::{
-    Call, Inputs, MAX_ID_BYTES, Protocol, Request, RequestHead, RequestedTensor, Response, Value,
+    Call, Inputs, LineSink, MAX_ID_BYTES, Protocol, Request, RequestHead, RequestedTensor,
+    Response, Value,
 };
 pub use self::endpoint::{Endpoint, Served};
 pub(crate) use self::error::refuse;
@@ -69,6 +71,7 @@ pub struct Service {
     scheduler: Scheduler,
     /// The client for images by URL, if any host is allowed.
     fetcher: Option<Fetcher>,
+    pdf_reader: Reader,
     pipeline_memory: Arc<pipeline::PipelineMemory>,
     codec_turns: Arc<Semaphore>,
     control_turn: Arc<Semaphore>,
@@ -81,12 +84,14 @@ impl Service {
         repository: Repository,
         limits: Limits,
         fetcher: Option<Fetcher>,
+        pdf_reader: Reader,
     ) -> io::Result<Self> {
         let messages = MessageBudget::new(limits.memory.messages);
         Ok(Self {
             repository,
             limits,
             fetcher,
+            pdf_reader,
             pipeline_memory: pipeline::PipelineMemory::new(messages.clone()),
             messages,
             metrics: Metrics::new(),

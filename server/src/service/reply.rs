@@ -28,7 +28,7 @@ enum Held {
 pub struct ReplyGuard(#[expect(dead_code, reason = "it is held to be dropped")] Arc<Sending>);
 
 /// A reply's guards. The memory is dropped first, so that a request that waited finds it free.
-type Sending = (ReplyMemory, UnreadReply);
+type Sending = (ReplyMemory, Option<UnreadReply>);
 
 impl ReplyMemory {
     /// `reservation` covers the outputs of `output_bytes`, and the copies that were foreseen.
@@ -59,19 +59,21 @@ impl ReplyMemory {
         self.unshared = Some(bytes);
     }
 
-    /// Ends the request whose reply this holds. The outputs must have been dropped.
-    pub(super) fn finish(mut self, turn: AdmissionPermit) -> ReplyGuard {
+    /// Ends the request whose reply this holds. The outputs must have been dropped. A document has no
+    /// `turn`, as its pages have taken their own.
+    pub(super) fn finish(mut self, turn: Option<AdmissionPermit>) -> ReplyGuard {
         let needed = self.unshared.unwrap_or(usize::MAX);
-        let unread = match &mut self.held {
+        let (bytes, room) = match &mut self.held {
             Held::Engine(reservation) => {
                 reservation.shrink_to(needed);
-                turn.finish(reservation.bytes(), reservation.unreserved_bytes())
+                (reservation.bytes(), reservation.unreserved_bytes())
             }
             Held::Messages(reservation) => {
                 reservation.set(needed.min(reservation.bytes()));
-                turn.finish(reservation.bytes(), reservation.free_bytes())
+                (reservation.bytes(), reservation.free_bytes())
             }
         };
+        let unread = turn.map(|turn| turn.finish(bytes, room));
         ReplyGuard(Arc::new((self, unread)))
     }
 }

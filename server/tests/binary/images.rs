@@ -117,7 +117,7 @@ fn what_is_not_supported_is_refused_by_name() {
         (json!({"file": "page.png"}), "base64"),
         (json!({"file": null}), "no \"file\""),
         (json!({"file": 3}), "must be a string"),
-        (json!({"fileType": 0}), "PDF"),
+        (json!({"fileType": 2}), "fileType"),
         (json!({"useDocUnwarping": true}), "useDocUnwarping needs a model"),
         (json!({"useDocOrientationClassify": true}), "useDocOrientationClassify needs a model"),
         (json!({"textDetLimitType": "mean"}), "min, max or resize_long"),

@@ -3,6 +3,7 @@
 mod access;
 mod browsers;
 mod commands;
+mod documents;
 mod exec;
 mod files;
 mod folders;
@@ -19,6 +20,7 @@ mod outputs;
 mod overload;
 mod pbtxt;
 mod pipelines;
+mod read;
 mod readiness;
 mod repository;
 mod scheduling;

@@ -35,7 +35,10 @@ fn flags_set_it_up_from_folders_that_hold_only_models() {
 
     assert_eq!(with(&["--ocr-cls", &cls]).read_page("/ocr", &["bgr"]), json!(["rgb"]));
     let server = with(&[]);
-    assert_eq!(server.get("/v1/models").json()["models"], json!(["ocr", "ocr-det", "ocr-rec"]));
+    assert_eq!(
+        server.get("/v1/models").json()["models"],
+        json!(["layout-parsing", "ocr", "ocr-det", "ocr-rec"])
+    );
     assert_eq!(server.read_page("/ocr", &["bgr"]), json!(["bgr"]));
     let turned = server.post_image("/ocr?useTextlineOrientation=true", SEVEN_PNG);
     assert_mentions(&turned.error_msg(422), &["--ocr-cls"]);

@@ -7,6 +7,9 @@ use crate::error::{Result, bail};
 /// The formats that are read, as a message lists them.
 pub const FORMATS: &str = "JPEG, PNG, TIFF, WebP, BMP, GIF, JPEG 2000 or PNM";
 
+/// The start of a file that tells its format. A PDF's signature may follow 1 KiB of other bytes.
+pub const SIGNATURE_BYTES: usize = 2048;
+
 pub(super) enum Format {
     Jpeg,
     Jpeg2000,
@@ -19,6 +22,7 @@ impl Format {
     pub fn of(file: &[u8]) -> Result<Self> {
         let problem = match (Self::by_signature(file), refused_name(file)) {
             (Some(format), _) => return Ok(format),
+            _ if is_pdf(file) => "one image is expected here, and not a PDF".into(),
             (None, Some(name)) => format!("{name} files are not supported"),
             (None, None) if file.is_empty() => "the file is empty".into(),
             (None, None) => "the file is not an image of a known format".into(),
@@ -48,7 +52,15 @@ impl Format {
 
 /// Whether a file begins as some format does that is read, or that is refused by name.
 pub fn has_signature(file: &[u8]) -> bool {
-    Format::by_signature(file).is_some() || refused_name(file).is_some()
+    Format::by_signature(file).is_some() || is_pdf(file) || refused_name(file).is_some()
+}
+
+pub(crate) fn is_pdf(file: &[u8]) -> bool {
+    Format::by_signature(file).is_none() && sampan_pdf::has_signature(file)
+}
+
+pub(crate) fn is_tiff(file: &[u8]) -> bool {
+    matches!(Format::by_signature(file), Some(Format::Tiff))
 }
 
 /// The name of a format that people take for an image, and that is not read.
@@ -56,6 +68,6 @@ fn refused_name(file: &[u8]) -> Option<&'static str> {
     match file.get(4..11) {
         Some(b"ftypavi") => Some("AVIF"),
         Some(b"ftyphei" | b"ftyphev" | b"ftypmif" | b"ftypmsf") => Some("HEIC"),
-        _ => file.starts_with(b"%PDF").then_some("PDF"),
+        _ => None,
     }
 }

@@ -33,7 +33,7 @@ impl Decoder for Jpeg2000<'_> {
     fn header(&self) -> Header {
         let samples = BYTES_PER_SAMPLE * (self.channels + 1) * self.size.area();
         let peak = samples + Raster::bytes_for(self.size, self.channels);
-        Header::new(self.size, Orientation::NoTransforms, peak)
+        Header::new(self.size, Orientation::NoTransforms, None, peak)
     }
 
     fn decode(self: Box<Self>) -> Result<Raster> {

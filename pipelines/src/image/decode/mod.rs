@@ -5,6 +5,7 @@ mod format;
 mod jpeg;
 mod jpeg2000;
 mod raster;
+mod resolution;
 mod tiff;
 mod whole;
 
@@ -13,8 +14,11 @@ use std::fmt::Display;
 use image::metadata::Orientation;
 
 use self::format::Format;
-pub use self::format::{FORMATS, has_signature};
-use self::raster::{Raster, upright};
+pub use self::format::{FORMATS, SIGNATURE_BYTES, has_signature};
+pub(crate) use self::format::{is_pdf, is_tiff};
+use self::raster::{Raster, transposes, upright};
+use self::resolution::Dpi;
+pub(crate) use self::tiff::TiffPages;
 use super::{Image, Size};
 use crate::error::{Error, Result, bail};
 
@@ -31,6 +35,8 @@ pub struct Header {
     pub width: u32,
     /// The height in pixels, once the image is upright.
     pub height: u32,
+    /// The dots per inch across and down the upright image, if a TIFF, JPEG or PNG file states them.
+    pub dpi: Option<[u32; 2]>,
     decoding_bytes: usize,
 }
 
@@ -57,13 +63,35 @@ impl Header {
         self.decoding_bytes
     }
 
+    /// The size at which the image has square pixels. Those of a fax are twice as high as wide.
+    pub(crate) fn square_size(&self) -> Size {
+        let Size { width, height } = self.size();
+        let stretch = |side: usize, by: f64| ((side as f64 * by) as usize).min(MAX_SIDE).max(side);
+        match self.dpi.map(|[across, down]| f64::from(across) / f64::from(down)) {
+            Some(ratio @ 1.4..=4.0) => Size { width, height: stretch(height, ratio) },
+            Some(ratio @ 0.25..=0.7) => Size { width: stretch(width, 1.0 / ratio), height },
+            _ => self.size(),
+        }
+    }
+
+    /// The header of a page that is drawn, and not decoded.
+    pub(crate) fn drawn(size: Size, dpi: [u32; 2], drawing_bytes: usize) -> Self {
+        Self::new(size, Orientation::NoTransforms, Some(dpi), drawing_bytes)
+    }
+
     pub(crate) fn size(&self) -> Size {
         Size { width: self.width as usize, height: self.height as usize }
     }
 
-    fn new(stored: Size, orientation: Orientation, decoding_bytes: usize) -> Self {
+    fn new(
+        stored: Size,
+        orientation: Orientation,
+        dpi: Option<Dpi>,
+        decoding_bytes: usize,
+    ) -> Self {
         let Size { width, height } = upright(stored, orientation);
-        Self { width: width as u32, height: height as u32, decoding_bytes }
+        let dpi = dpi.map(|[x, y]| if transposes(orientation) { [y, x] } else { [x, y] });
+        Self { width: width as u32, height: height as u32, dpi, decoding_bytes }
     }
 }
 
@@ -79,7 +107,7 @@ fn open(file: &[u8]) -> Result<Box<dyn Decoder + '_>> {
     Ok(match Format::of(file)? {
         Format::Jpeg => Box::new(jpeg::Jpeg::open(file)?),
         Format::Jpeg2000 => Box::new(jpeg2000::Jpeg2000::open(file)?),
-        Format::Tiff => Box::new(tiff::Tiff::open(file)?),
+        Format::Tiff => Box::new(tiff::Tiff::only_page(file)?),
         Format::Whole(format) => Box::new(whole::open(file, format)?),
     })
 }

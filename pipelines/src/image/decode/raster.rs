@@ -108,7 +108,7 @@ pub(super) fn upright(stored: Size, orientation: Orientation) -> Size {
     }
 }
 
-fn transposes(orientation: Orientation) -> bool {
+pub(super) fn transposes(orientation: Orientation) -> bool {
     orientation.to_exif() >= 5
 }
 

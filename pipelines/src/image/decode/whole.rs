@@ -5,6 +5,7 @@ use std::io::Cursor;
 use image::metadata::Orientation;
 use image::{ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
 
+use super::resolution::{self, Dpi};
 use super::{Decoder, Header, METADATA_BYTES, Raster, checked_size, unreadable, unsupported};
 use crate::error::{Error, Result};
 use crate::image::Size;
@@ -13,6 +14,7 @@ struct Whole<D> {
     decoder: D,
     size: Size,
     orientation: Orientation,
+    dpi: Option<Dpi>,
     /// What the decoder allocates beside its output.
     scratch_bytes: usize,
 }
@@ -27,7 +29,8 @@ pub(super) fn open(file: &[u8], format: ImageFormat) -> Result<impl Decoder> {
     decoder.set_limits(limited_to(scratch_bytes + METADATA_BYTES)).map_err(failure)?;
     // Viewers show an image whose metadata is damaged as it is stored.
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-    Ok(Whole { decoder, size, orientation, scratch_bytes })
+    let dpi = if format == ImageFormat::Png { resolution::from_png(file) } else { None };
+    Ok(Whole { decoder, size, orientation, dpi, scratch_bytes })
 }
 
 impl<D: ImageDecoder> Whole<D> {
@@ -47,7 +50,7 @@ impl<D: ImageDecoder> Decoder for Whole<D> {
             _ => Raster::bytes_for(self.size, self.channels()),
         };
         let peak = self.buffer_bytes() + self.scratch_bytes.max(turned);
-        Header::new(self.size, self.orientation, peak)
+        Header::new(self.size, self.orientation, self.dpi, peak)
     }
 
     fn decode(self: Box<Self>) -> Result<Raster> {

@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 
 use crate::image::geometry::Rectangle;
+use crate::layout::TextLine;
 use crate::tasks::text_recognition::Text;
 
 /// A box that is this many times as long as it is thick shows which way its text runs.
@@ -68,8 +69,10 @@ impl Readings {
             .unwrap_or(0)
     }
 
-    pub fn into_best(mut self, page: usize) -> Line {
-        self.0.swap_remove(self.best(page))
+    pub fn into_best(mut self, page: usize) -> TextLine {
+        let Line { rectangle, direction, text, .. } = self.0.swap_remove(self.best(page));
+        let (words, score) = (text.words(), text.score);
+        TextLine { rectangle, direction, text: text.string(), words, score, font: None }
     }
 
     /// The likeliest reading, unless it is doubtful.

@@ -1,4 +1,4 @@
-//! Reads the lines of a page, each the right way up, and puts them in order.
+//! Reads the lines of a page, each the right way up.
 
 use std::sync::Arc;
 
@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::image::geometry::Rectangle;
 use crate::image::warp::Warp;
 use crate::image::{Image, Size};
+use crate::layout::{TextLine, split_at_gutters};
 use crate::tasks::line_orientation::LineOrientation;
-use crate::tasks::reading_order;
 use crate::tasks::text_recognition::TextRecognition;
 
 /// The number of lines that decide whether a page is upside down, and the most that are tried to
@@ -51,16 +51,17 @@ impl LineReader {
         (line.bytes() + self.recognition.working_bytes(line).max(orienting)) * cx.threads()
     }
 
-    /// Gives the lines in reading order, and the page's direction, which is `expected` unless the
+    /// Gives the lines in no order, and the page's direction, which is `expected` unless the
     /// lines say otherwise.
     pub async fn read_page(
         self: Arc<Self>,
         cx: &Context,
         page: &Arc<Image>,
-        mut boxes: Vec<Rectangle>,
+        boxes: Vec<Rectangle>,
         expected: usize,
-    ) -> Result<(Vec<Line>, usize)> {
+    ) -> Result<(Vec<TextLine>, usize)> {
         let mut direction = by_shape(&boxes, expected);
+        let mut boxes = split_at_gutters(page, &boxes, direction);
         let mut thicknesses = Vec::from_iter(boxes.iter().map(Rectangle::shorter_side));
         thicknesses.sort_by(f64::total_cmp);
         let usual = thicknesses.get(thicknesses.len() / 2).copied().unwrap_or(0.0);
@@ -97,8 +98,7 @@ impl LineReader {
         }
         // A chart's few long labels may all be sideways, so in the end every line has a vote.
         let direction = by_vote(lines.iter().filter_map(|line| line.sure(direction)), direction);
-        let lines = lines.into_iter().map(|line| line.into_best(direction)).collect();
-        Ok((in_reading_order(lines, direction), direction))
+        Ok((lines.into_iter().map(|line| line.into_best(direction)).collect(), direction))
     }
 
     /// Reads a line in its likeliest direction, and in any other that there is a reason to try.
@@ -139,16 +139,4 @@ impl LineReader {
         }
         Ok(Readings(readings))
     }
-}
-
-fn in_reading_order(lines: Vec<Line>, direction: usize) -> Vec<Line> {
-    let mut rows =
-        reading_order::rows(&Vec::from_iter(lines.iter().map(|line| line.rectangle)), direction);
-    for row in &mut rows {
-        if row.iter().map(|&at| lines[at].text.right_to_left_lead()).sum::<isize>() > 0 {
-            row.reverse();
-        }
-    }
-    let mut lines = Vec::from_iter(lines.into_iter().map(Some));
-    rows.into_iter().flatten().filter_map(|at| lines[at].take()).collect()
 }

@@ -1,46 +1,47 @@
-//! OCR: detect the lines of a page, find which way it lies, and recognise each line.
+//! OCR: detect the lines of a page, find which way it lies, and recognise each line. A PDF's own text
+//! is taken as it is.
 
 mod direction;
 mod lines;
 mod page;
+mod reader;
 
-use std::any::Any;
 use std::sync::Arc;
 
-use self::lines::LineReader;
-use self::page::Page;
-use super::page_orientation::PageOrientation;
+pub(super) use self::page::Page;
+use self::reader::{Reader, Reading};
 use super::text_detection::{self, TextDetection};
-use super::unwarping::Unwarping;
-use crate::context::{Context, Member};
+use crate::context::{Context, Switch};
 use crate::error::Result;
+use crate::image::bounds::Bounds;
+use crate::image::resize::{Interpolation, resize};
 use crate::input::Input;
+use crate::layout::reading_order;
 use crate::parameters::Parameters;
+use crate::pdf_page::{Patch, PdfPage, TextLayer};
 use crate::pipeline::{Pipeline, Role};
-use crate::preprocess::Limit;
 use crate::settings::NoSettings;
 use crate::setup::Setup;
 use crate::task::{Layout, Route};
 
 pub(super) static ROUTE: Route =
-    Route { name: "ocr", layout: Layout::Document { pages: "ocrResults", picture: "ocrImage" } };
+    Route { name: "ocr", layout: Layout::Document { pages: "ocrResults", picture: &["ocrImage"] } };
 
-/// PaddleX's side limit, for a request that names only its length or only its type.
-const PAGE_LIMIT: (usize, Limit) = (64, Limit::Min);
-
-/// The options that switch an optional role on or off, with the role's key.
-const ORIENT_PAGE: (&str, &str) = ("useDocOrientationClassify", "page");
-const UNWARP: (&str, &str) = ("useDocUnwarping", "unwarp");
-const ORIENT_LINES: (&str, &str) = ("useTextlineOrientation", "cls");
+const ORIENT_PAGE: Switch = Switch { option: "useDocOrientationClassify", role: "page" };
+const UNWARP: Switch = Switch { option: "useDocUnwarping", role: "unwarp" };
+const ORIENT_LINES: Switch = Switch { option: "useTextlineOrientation", role: "cls" };
 
 pub(super) struct Ocr;
 
 /// A request's options. An optional model is used by default if there is one.
+#[derive(Clone, Copy)]
 pub(super) struct Options {
     detection: text_detection::Options,
     /// Lines that score less are left out of the recognised text.
     min_score: f32,
     word_boxes: bool,
+    /// Whether a PDF's own text is ignored.
+    is_forced: bool,
     orient_page: Option<bool>,
     unwarp: Option<bool>,
     orient_lines: Option<bool>,
@@ -68,77 +69,96 @@ impl Pipeline for Ocr {
             detection: TextDetection::options(parameters)?,
             min_score: parameters.number("textRecScoreThresh")?.unwrap_or(0.0),
             word_boxes: parameters.flag("returnWordBox")?.unwrap_or(false),
-            orient_page: parameters.flag(ORIENT_PAGE.0)?,
-            unwarp: parameters.flag(UNWARP.0)?,
-            orient_lines: parameters.flag(ORIENT_LINES.0)?,
+            is_forced: parameters.flag("forceOcr")?.unwrap_or(false),
+            orient_page: parameters.flag(ORIENT_PAGE.option)?,
+            unwarp: parameters.flag(UNWARP.option)?,
+            orient_lines: parameters.flag(ORIENT_LINES.option)?,
         })
     }
 
     async fn run(&self, cx: &Context, input: &Input, options: Options) -> Result<Page> {
-        let orientation = switched::<PageOrientation>(cx, ORIENT_PAGE, options.orient_page)?;
-        let unwarping = switched::<Unwarping>(cx, UNWARP, options.unwarp)?;
-        let reader = Arc::new(LineReader {
-            orientation: switched(cx, ORIENT_LINES, options.orient_lines)?,
-            recognition: cx.role("rec"),
-        });
-        let detector = cx.role::<TextDetection>("det");
-        let detection = detector.choose(options.detection, PAGE_LIMIT)?;
+        self.read(cx, input, options, 0).await
+    }
+}
 
-        let size = input.size();
-        let orienting = orientation.as_ref().map_or(0, |model| model.working_bytes(size));
-        let stages = [
-            orienting,
-            detector.working_bytes(cx, size, &detection),
-            reader.working_bytes(cx, size),
-        ];
-        let unwarping_bytes = unwarping.as_ref().map_or(0, |model| model.working_bytes(size));
-        let source = input.image(cx, stages.into_iter().fold(unwarping_bytes, usize::max)).await?;
-
-        let quarters = match &orientation {
-            Some(model) => Some(model.quarters(&model.cx, &source).await?),
-            None => None,
-        };
-        let unwarped = match &unwarping {
-            Some(model) => Some(model.unwarp(&model.cx, &source, quarters.unwrap_or(0)).await?),
-            None => None,
-        };
-        let (image, expected) = match &unwarped {
-            Some(unwarped) => (&unwarped.page, 0),
-            None => (&source, quarters.unwrap_or(0)),
-        };
-        let (boxes, seen) = detector.detect(&detector.cx, image, detection).await?;
-        let rectangles = boxes.iter().map(|each| each.rectangle).collect();
-        let (lines, found) = reader.clone().read_page(cx, image, rectangles, expected).await?;
-        // The lines have the last word, unless they are columns on an upright page.
-        let quarters = quarters.map(|told| {
-            if found == 0 || found % 2 == expected % 2 {
-                (told + found + 4 - expected) % 4
-            } else {
-                told
+impl Ocr {
+    /// Reads a page. The caller expects to need `later_bytes` beside its pixels afterwards.
+    pub async fn read(
+        &self,
+        cx: &Context,
+        input: &Input,
+        options: Options,
+        later_bytes: usize,
+    ) -> Result<Page> {
+        let job = Job { cx, input, reader: Reader::new(cx, &options)?, later_bytes };
+        let (reading, pictures) = match input.pdf_page() {
+            Some(page) => {
+                let mut layer = page.text_layer().await?;
+                let pictures = std::mem::take(&mut layer.pictures);
+                (job.read_pdf(&page, layer, options.is_forced).await?, pictures)
             }
-        });
+            None => (job.read_image().await?, Vec::new()),
+        };
+        let Reading { lines, direction, unwarped, quarters, seen } = reading;
+        let order = reading_order(&lines, direction);
+        let mut lines = Vec::from_iter(lines.into_iter().map(Some));
         Ok(Page {
-            lines,
-            size: image.size,
+            lines: order.into_iter().filter_map(|at| lines[at].take()).collect(),
+            direction,
+            size: unwarped.as_ref().map_or(input.size(), |unwarped| unwarped.page.size),
+            pictures: if unwarped.is_some() { Vec::new() } else { pictures },
             unwarped,
             quarters,
-            detection: detection.to_json(seen),
-            has_line_orientation: reader.orientation.is_some(),
+            detection: job.reader.detection.to_json(seen),
+            has_line_orientation: job.reader.lines.orientation.is_some(),
             min_score: options.min_score,
             word_boxes: options.word_boxes,
         })
     }
 }
 
-/// The model in an optional role, unless the request has switched it off.
-fn switched<P: Any + Send + Sync>(
-    cx: &Context,
-    (option, key): (&str, &'static str),
-    is_on: Option<bool>,
-) -> Result<Option<Member<P>>> {
-    match (is_on, cx.optional_role(key)) {
-        (Some(true), None) => Err(cx.missing_role(key, option)),
-        (Some(false), _) => Ok(None),
-        (_, model) => Ok(model),
+/// One page that is being read.
+struct Job<'a> {
+    cx: &'a Context,
+    input: &'a Input,
+    reader: Reader,
+    later_bytes: usize,
+}
+
+impl Job<'_> {
+    async fn read_image(&self) -> Result<Reading> {
+        let Self { cx, input, reader, later_bytes } = self;
+        let whole = Patch { bounds: input.size().into(), size: input.header().square_size() };
+        let copy_bytes = if whole.size == input.size() { 0 } else { whole.size.bytes() };
+        let working_bytes = copy_bytes + reader.working_bytes(cx, whole.size);
+        let image = input.image(cx, working_bytes.max(*later_bytes)).await?;
+        if copy_bytes == 0 {
+            return reader.read_page(cx, &image).await;
+        }
+        let _copy = cx.reserve(copy_bytes)?;
+        let stretched = Arc::new(resize(&image, whole.size, Interpolation::Linear).into_owned());
+        Ok(reader.read_page(cx, &stretched).await?.placed(whole))
+    }
+
+    async fn read_pdf(&self, page: &PdfPage, layer: TextLayer, is_forced: bool) -> Result<Reading> {
+        let Self { cx, input, reader, later_bytes } = self;
+        let draw = |patch: Patch| {
+            input.draw(cx, page, patch, reader.working_bytes(cx, patch.size).max(*later_bytes))
+        };
+        let fills_page = |patch: &Patch| Bounds::from(input.size()).share_in(patch.bounds) > 0.5;
+        let (known, unread) = match is_forced {
+            true => (layer.undrawn, vec![layer.whole]),
+            false => (layer.lines, layer.unread),
+        };
+        if known.is_empty() && unread.iter().any(fills_page) {
+            let (picture, _memory) = draw(layer.whole).await?;
+            return Ok(reader.read_page(cx, &picture).await?.placed(layer.whole));
+        }
+        let mut reading = Reading::known(known, input.size());
+        for patch in unread {
+            let (picture, _memory) = draw(patch).await?;
+            reader.read_patch(cx, &mut reading, patch, &picture).await?;
+        }
+        Ok(reading)
     }
 }

@@ -16,13 +16,13 @@ use serde_json::{Value, json};
 pub(super) use self::boxes::TextBox;
 use self::boxes::{RUN_BYTES, Run, text_runs};
 use self::tiles::{MARGIN, MAX_TILE, Span, tiles};
-use super::reading_order;
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result, bail};
 use crate::image::geometry::{Rectangle, bounds};
 use crate::image::resize::{Interpolation, resize, resize_part};
 use crate::image::{Image, Quad, Size};
 use crate::input::Input;
+use crate::layout::row_order;
 use crate::parameters::Parameters;
 use crate::pipeline::{Output, Pipeline, shortest};
 use crate::preprocess::{Convention, Fit, Limit, MAX_PIXELS, Mapping, Preprocess, fixed_size};
@@ -109,7 +109,7 @@ pub(super) struct Choices {
     unclip_ratio: f32,
 }
 
-/// Where the lines of text are, in reading order.
+/// Where the lines of text are, row by row.
 pub(super) struct TextBoxes(Vec<(Quad, f32)>);
 
 impl Pipeline for TextDetection {
@@ -172,7 +172,7 @@ impl Pipeline for TextDetection {
         let page = input.image(cx, self.working_bytes(cx, input.size(), &choices)).await?;
         let (boxes, _) = self.detect(cx, &page, choices).await?;
         let rectangles = Vec::from_iter(boxes.iter().map(|each| each.rectangle));
-        let ordered = reading_order::rows(&rectangles, 0).into_iter().flatten().map(|at| boxes[at]);
+        let ordered = row_order(&rectangles).map(|at| boxes[at]);
         Ok(TextBoxes(ordered.map(|each| (each.rectangle.within(page.size), each.score)).collect()))
     }
 }

@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::image::components::{Component, Components, runs};
 use crate::image::{Image, Size};
+use crate::statistics::weighted_median;
 
 /// The size in pixels that the page's typical glyph is brought to, and the least for any that
 /// stand together.
@@ -76,10 +77,8 @@ fn scale_for(cells: &Cells, pixels: f64) -> f64 {
     let giving = |wanted: f64| (wanted / pixels).sqrt();
     let mut cells = Vec::from_iter(cells.values().filter(|cell| cell.count >= MIN_IN_CELL));
     cells.sort_by(|one, other| one.size().total_cmp(&other.size()));
-    let mut below = cells.iter().map(|cell| cell.total_size).sum::<usize>() / 2;
-    let is_median =
-        |cell: &&&Cell| below.checked_sub(cell.total_size).map(|rest| below = rest).is_none();
-    let Some(median) = cells.iter().find(is_median) else {
+    let sizes = cells.iter().map(|cell| (cell.size(), cell.total_size as f64));
+    let Some(median) = weighted_median(sizes) else {
         return giving(UNMEASURED_PIXELS).min(1.0);
     };
 
@@ -87,7 +86,7 @@ fn scale_for(cells: &Cells, pixels: f64) -> f64 {
     let needs = fine_print.map(|(count, cell)| {
         (LEAST_GLYPH / cell.size()).min(giving(f64::from(count) * PIXELS_PER_CELL))
     });
-    let scale = needs.fold(TYPICAL_GLYPH / median.size(), f64::max);
+    let scale = needs.fold(TYPICAL_GLYPH / median, f64::max);
     let glyphs = cells.iter().map(|cell| cell.count).sum::<usize>() as f64;
     let floor = giving(SPARSE_PIXELS * (FEW_GLYPHS / glyphs).min(1.0)).min(1.0);
     scale.max(floor).min(giving(ENLARGED_PIXELS).clamp(1.0, MAX_ENLARGEMENT))

@@ -3,8 +3,8 @@
 //! A model often spreads its belief in a space over the width of a gap, so that the blank wins at each
 //! position and two words run together. So a gap is judged as a whole.
 
-use super::text::stands_alone;
 use super::windows::Emission;
+use crate::layout::script::is_unspaced;
 
 /// The class that stands for no character.
 const BLANK: usize = 0;
@@ -25,7 +25,7 @@ pub(super) fn decode(
     space: Option<usize>,
 ) -> Vec<Emission> {
     let takes_space =
-        |class: usize| !characters[class].chars().any(|it| it.is_whitespace() || stands_alone(it));
+        |class: usize| !characters[class].chars().any(|it| it.is_whitespace() || is_unspaced(it));
     let (mut emissions, mut gap, mut at) = (Vec::<Emission>::new(), None, 0.0);
     for run in positions.chunk_by(|one, other| one[0] == other[0]) {
         let (class, length) = (run[0][0] as usize, run.len() as f32);

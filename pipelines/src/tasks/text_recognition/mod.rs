@@ -8,7 +8,7 @@ mod windows;
 use sampan_engine::DType;
 use serde::Deserialize;
 
-pub(super) use self::text::{Text, Word};
+pub(super) use self::text::Text;
 use self::windows::{Emission, join, windows};
 use crate::context::Context;
 use crate::error::{Error, Result, bail};
@@ -29,7 +29,8 @@ use crate::yaml::{Arguments, Yaml};
 const WINDOW_WIDTH: usize = 2048;
 /// The width beyond which a line is squeezed: some 5,000 characters.
 const MAX_LINE_WIDTH: usize = 1 << 17;
-const MIN_WIDTH: usize = 16;
+/// Recognisers are trained on padded lines, and misread a few signs that have no room around them.
+const MIN_WIDTH: usize = 128;
 /// The limits on the setting `size`.
 const MAX_SIZE: Size = Size { width: 3200, height: 512 };
 

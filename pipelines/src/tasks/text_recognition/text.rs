@@ -1,9 +1,11 @@
 //! What a line says: its characters in logical order, and its words.
 
 use serde_json::{Value, json};
-use unicode_bidi::{BidiClass, Level, ParagraphBidiInfo, bidi_class};
+use unicode_bidi::{Level, ParagraphBidiInfo};
 
 use super::windows::Emission;
+use crate::layout::Word;
+use crate::layout::script::{is_unspaced, right_to_left_lead};
 use crate::pipeline::{Output, shortest};
 
 pub(in crate::tasks) struct Text {
@@ -19,12 +21,6 @@ struct Glyph {
     character: char,
     /// The glyph's left and right edges, as shares of the line's width.
     span: [f32; 2],
-}
-
-/// A word, or one character of a script that has no spaces.
-pub(in crate::tasks) struct Word {
-    pub text: String,
-    pub span: [f32; 2],
 }
 
 impl Text {
@@ -55,49 +51,32 @@ impl Text {
         self.glyphs.iter().map(|glyph| glyph.character).collect()
     }
 
-    /// How many more of its letters are written from right to left than from left to right.
-    pub fn right_to_left_lead(&self) -> isize {
-        right_to_left_lead(&self.glyphs)
-    }
-
     pub fn words(&self) -> Vec<Word> {
         let joins = |one: &Glyph, other: &Glyph| {
             [one, other]
                 .iter()
-                .all(|glyph| !glyph.character.is_whitespace() && !stands_alone(glyph.character))
+                .all(|glyph| !glyph.character.is_whitespace() && !is_unspaced(glyph.character))
         };
-        let word = |glyphs: &[Glyph]| Word {
-            text: glyphs.iter().map(|glyph| glyph.character).collect(),
-            span: glyphs.iter().fold([1.0, 0.0], |[left, right], glyph| {
-                [glyph.span[0].min(left), glyph.span[1].max(right)]
-            }),
-        };
-        self.glyphs
-            .chunk_by(joins)
-            .filter(|glyphs| !glyphs[0].character.is_whitespace())
-            .map(word)
-            .collect()
+        let (mut words, mut follows_space) = (Vec::new(), false);
+        for glyphs in self.glyphs.chunk_by(joins) {
+            let is_space = glyphs[0].character.is_whitespace();
+            if !is_space {
+                let text = glyphs.iter().map(|glyph| glyph.character).collect();
+                let span = glyphs.iter().fold([1.0, 0.0], |[left, right], glyph| {
+                    [glyph.span[0].min(left), glyph.span[1].max(right)]
+                });
+                words.push(Word { text, span, follows_space });
+            }
+            follows_space = is_space;
+        }
+        words
     }
-}
-
-/// Whether a character is Chinese or Japanese, or of their punctuation.
-pub(super) fn stands_alone(character: char) -> bool {
-    matches!(character, '\u{2e80}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{ff00}'..='\u{ffef}' | '\u{20000}'..='\u{3ffff}')
-}
-
-fn right_to_left_lead(glyphs: &[Glyph]) -> isize {
-    let vote = |glyph: &Glyph| match bidi_class(glyph.character) {
-        BidiClass::R | BidiClass::AL => 1,
-        BidiClass::L => -1,
-        _ => 0,
-    };
-    glyphs.iter().map(vote).sum()
 }
 
 /// Undoes Unicode's bidirectional algorithm, which for one line is nearly its own inverse.
 fn in_logical_order(glyphs: Vec<Glyph>) -> Vec<Glyph> {
     let seen = String::from_iter(glyphs.iter().map(|glyph| glyph.character));
-    let base = if right_to_left_lead(&glyphs) > 0 { Level::rtl() } else { Level::ltr() };
+    let base = if right_to_left_lead(seen.chars()) > 0 { Level::rtl() } else { Level::ltr() };
     let bidi = ParagraphBidiInfo::new(&seen, Some(base));
     if !bidi.has_rtl() {
         return glyphs;

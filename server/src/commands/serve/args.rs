@@ -9,6 +9,7 @@ use clap::value_parser;
 
 use super::log;
 use crate::commands::flags::EngineArgs;
+use crate::pdf::PdfArgs;
 use crate::pipeline_flags::PipelineArgs;
 use crate::service::{AllowedHost, Control, ReadyWhen};
 use crate::text::{duration, positive_duration};
@@ -49,6 +50,9 @@ pub struct Args {
 
     #[command(flatten)]
     pub(super) pipeline: PipelineArgs,
+
+    #[command(flatten)]
+    pub(super) pdf: PdfArgs,
 
     #[command(flatten)]
     pub limits: LimitArgs,

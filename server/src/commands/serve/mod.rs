@@ -100,7 +100,8 @@ async fn serve(args: &Args) -> Result<()> {
 }
 
 pub fn assemble(args: &Args) -> Result<Service> {
-    let pipeline = args.pipeline.pipeline()?;
+    // Beside a PATH, the name and the route of layout parsing are left to its `config.toml` files.
+    let pipeline = args.pipeline.pipelines(args.models.is_none())?;
     if args.models.is_none() && pipeline.is_none() && args.model_control != Control::None {
         bail!("--model-control needs a PATH to load models from");
     }
@@ -135,10 +136,10 @@ pub fn assemble(args: &Args) -> Result<Service> {
         Defaults { options: args.engine.load_options(), queue_capacity, threads: engine.threads() };
     let (path, name) = (args.models.clone(), args.model_name.clone());
     let repository = Repository::new(engine.clone(), path, name, args.model_control, defaults);
-    let repository = repository.with_pipeline(pipeline).ready_when(args.operations.ready_when);
+    let repository = repository.with_pipelines(pipeline).ready_when(args.operations.ready_when);
     let hosts = Some(args.access.allow_url_host.clone()).filter(|hosts| !hosts.is_empty());
     let fetcher = hosts.map(|it| Fetcher::new(it, args.limits.url_timeout, limits.max_body_size));
-    Service::new(engine, repository, limits, fetcher.transpose()?)
+    Service::new(engine, repository, limits, fetcher.transpose()?, args.pdf.reader(memory_limit)?)
         .context("cannot start the threads that run models")
 }
 

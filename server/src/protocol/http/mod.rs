@@ -3,6 +3,7 @@
 mod body;
 mod data;
 mod infer;
+mod lines;
 mod list;
 mod multipart;
 pub mod paddlex;

@@ -7,13 +7,15 @@ use axum::extract::Request as HttpRequest;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response as HttpResponse};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use sampan_engine::TensorSpec;
 use sampan_pipelines::{Route, TASKS};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::sync::mpsc;
 
 use super::body::{self, LIGHT_JSON, Received};
+use super::lines::{self, Begun};
 use super::multipart::{self, Form};
 use super::{Context, infer};
 use crate::paddlex::json_in;
@@ -21,8 +23,8 @@ use crate::protocol::Exchange;
 use crate::protocol::coding::Coding;
 use crate::service::pipeline::INPUT;
 use crate::service::{
-    Call, Error, ErrorKind, MAX_ID_BYTES, MessageReservation, ReplyMemory, Request, Response,
-    Result, Value,
+    Call, Error, ErrorKind, LineSink, MAX_ID_BYTES, MessageReservation, ReplyMemory, Request,
+    Response, Result, Value,
 };
 
 pub const HEALTH: &str = "/health";
@@ -30,8 +32,7 @@ pub const HEALTH: &str = "/health";
 pub fn routes(router: Router) -> Router {
     let routes = BTreeMap::from_iter(TASKS.iter().map(|task| (task.route.name, task.route)));
     routes.into_iter().fold(router.route(HEALTH, get(health)), |router, (name, route)| {
-        let handler =
-            async move |exchange: Context, request| answer(&exchange, route, request).await;
+        let handler = move |Extension(exchange), request| answer(exchange, route, request);
         router.route(&format!("/{name}"), post(handler)).route(&format!("/{name}/"), post(handler))
     })
 }
@@ -43,13 +44,16 @@ pub fn has_route(path: &str) -> bool {
 
 /// PaddleX's form of an error.
 pub fn failure(error: Error, log_id: &str) -> HttpResponse {
+    let (status, document) = describe(&error, log_id);
+    (status, super::advice(&error), Json(document)).into_response()
+}
+
+fn describe(error: &Error, log_id: &str) -> (StatusCode, serde_json::Value) {
     let status = match error.kind {
         ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
         kind => kind.codes().0,
     };
-    let document =
-        json!({"logId": log_id, "errorCode": status.as_u16(), "errorMsg": error.message});
-    (status, super::advice(&error), Json(document)).into_response()
+    (status, json!({"logId": log_id, "errorCode": status.as_u16(), "errorMsg": error.message}))
 }
 
 async fn health(exchange: Context) -> HttpResponse {
@@ -62,7 +66,11 @@ async fn health(exchange: Context) -> HttpResponse {
     Json(json!({"logId": exchange.id, "errorCode": 0, "errorMsg": "Healthy"})).into_response()
 }
 
-async fn answer(exchange: &Exchange, route: &'static Route, request: HttpRequest) -> HttpResponse {
+async fn answer(
+    exchange: Arc<Exchange>,
+    route: &'static Route,
+    request: HttpRequest,
+) -> HttpResponse {
     let query = request.uri().query().unwrap_or("").as_bytes();
     let mut parameters = Vec::from_iter(form_urlencoded::parse(query).into_owned());
     let mut take = |name: &str| {
@@ -72,12 +80,18 @@ async fn answer(exchange: &Exchange, route: &'static Route, request: HttpRequest
     let (model, version) = (take("model"), take("version").unwrap_or_default());
     let log_id = Arc::new(OnceLock::new());
     note_log_id(&parameters, &log_id);
-    let reply = async {
+    let (sink, lines) = mpsc::channel(1);
+    let (request_id, own_log_id) = (exchange.id.clone(), log_id.clone());
+    let reply = async move {
         let model = model.map_or_else(|| exchange.service.default_for(route), Ok)?;
-        let call = |received| RouteCall { received, route, parameters, log_id: log_id.clone() };
-        infer(exchange, &model, &version, request, call).await
+        let call = |received| RouteCall { received, route, parameters, log_id, sink };
+        infer(&exchange, &model, &version, request, call).await
     };
-    reply.await.unwrap_or_else(|error| failure(error, log_id.get().unwrap_or(&exchange.id)))
+    let log_id = move || own_log_id.get().unwrap_or(&request_id).clone();
+    match lines::begin(reply, lines).await {
+        Begun::Whole(reply) => reply.unwrap_or_else(|error| failure(error, &log_id())),
+        Begun::Lines(lines) => lines.into_response(move |error| describe(&error, &log_id()).1),
+    }
 }
 
 fn note_log_id(parameters: &[(String, String)], log_id: &OnceLock<String>) {
@@ -93,6 +107,7 @@ struct RouteCall {
     parameters: Vec<(String, String)>,
     /// The client's, which an error is to carry too.
     log_id: Arc<OnceLock<String>>,
+    sink: LineSink,
 }
 
 impl Call for RouteCall {
@@ -114,7 +129,7 @@ impl Call for RouteCall {
             id: String,
         }
 
-        let Self { mut received, route, mut parameters, log_id } = self;
+        let Self { mut received, route, mut parameters, log_id, sink } = self;
         received.decompress(reservation)?;
         let coding = received.accepted_coding();
         let body = match multipart::boundary(&received.headers) {
@@ -134,7 +149,10 @@ impl Call for RouteCall {
         }
         let body = Value::Bytes { shape: vec![1, 1], elements: vec![body] };
         let (id, inputs, route) = (log_id.get().cloned(), vec![(INPUT.into(), body)], Some(route));
-        Ok((Request { id, inputs, parameters, route, ..Request::default() }, coding))
+        Ok((
+            Request { id, inputs, parameters, route, sink: Some(sink), ..Request::default() },
+            coding,
+        ))
     }
 
     fn encode(

@@ -4,15 +4,18 @@
 //! To a client, a pipeline has one BYTES input and one BYTES output, which hold PaddleX's JSON.
 
 mod composite;
+mod document;
 mod host;
 mod job;
 mod memory;
+mod open;
 mod pinned;
 mod routing;
 
 pub use self::composite::{Composite, Composition};
 pub(super) use self::job::PipelineJob;
 pub(super) use self::memory::PipelineMemory;
+pub(super) use self::open::{Opened, open};
 pub use self::pinned::Pinned;
 use super::{Error, ErrorKind};
 use crate::pipeline_flags::flag_for;

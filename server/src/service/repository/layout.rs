@@ -1,6 +1,6 @@
 //! Which models a path holds, what they are called, and which folders are skipped.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -166,18 +166,25 @@ impl Root {
     }
 }
 
-/// A pipeline, after those of the folders beside it that it names. A `config.toml` that cannot be
-/// read may be a pipeline's.
+/// A pipeline, after those of the folders beside it that it names, itself or through another
+/// pipeline. A `config.toml` that cannot be read may be a pipeline's.
 fn with_members(path: &Path) -> Option<Vec<Candidate>> {
     let members = match ModelConfig::read(path) {
         Ok(config) => config?.composition?.members,
         Err(_) => return Some(vec![candidate(path)]),
     };
     let parent = path.file_name().map_or(path.join(".."), |_| path.with_file_name("."));
-    let beside = subfolders(&parent).unwrap_or_default();
-    let named =
-        beside.iter().filter(|folder| members.values().any(|name| name_of(folder) == *name));
-    Some(named.map(|folder| candidate(folder)).chain([candidate(path)]).collect())
+    let mut beside = subfolders(&parent).unwrap_or_default();
+    beside.retain(|folder| name_of(folder) != name_of(path));
+    let (mut names, mut named) = (Vec::from_iter(members.into_values()), BTreeSet::new());
+    while let Some(name) = names.pop() {
+        for folder in beside.extract_if(.., |folder| name_of(folder) == name) {
+            let inner = ModelConfig::read(&folder).ok().flatten().and_then(|it| it.composition);
+            names.extend(inner.into_iter().flat_map(|inner| inner.members.into_values()));
+            named.insert(folder);
+        }
+    }
+    Some(named.iter().map(|folder| candidate(folder)).chain([candidate(path)]).collect())
 }
 
 /// Whatever has no versions is taken for a model, so that loading it says what is wrong with it.

@@ -37,7 +37,7 @@ use self::stamp::Stamp;
 pub use self::stamp::model_files;
 use super::pipeline::Pinned;
 use super::{Error, ErrorKind, Result, Served};
-use crate::pipeline_flags::FlagPipeline;
+use crate::pipeline_flags::FlagPipelines;
 
 /// What changes the models that are served, after the start.
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -72,7 +72,7 @@ pub struct Repository {
     engine: Engine,
     /// The folder of models. If there is none, and no pipeline from flags, the demo is served.
     root: Option<Root>,
-    from_flags: Option<FlagPipeline>,
+    from_flags: Option<FlagPipelines>,
     control: Control,
     defaults: Defaults,
     models: RwLock<Models>,
@@ -149,7 +149,7 @@ impl Repository {
         }
     }
 
-    pub fn with_pipeline(self, from_flags: Option<FlagPipeline>) -> Self {
+    pub fn with_pipelines(self, from_flags: Option<FlagPipelines>) -> Self {
         Self { from_flags, ..self }
     }
 

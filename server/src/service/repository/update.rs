@@ -16,7 +16,7 @@ use super::pipeline::PipelineSources;
 use super::prepare::{prepare, prepare_composite};
 use super::retry::Shortage;
 use super::{Control, Repository, Slot, Slots, is_serving};
-use crate::pipeline_flags::{FlagMember, FlagPipeline};
+use crate::pipeline_flags::{FlagComposite, FlagModel};
 use crate::service::pipeline::Composition;
 use crate::service::{Error, ErrorKind, Result, Served, refuse};
 
@@ -47,7 +47,7 @@ impl Repository {
             self.write().insert(name.clone(), [(versions[0].0, Slot::Loading)].into());
         }
         let problems = Vec::from_iter(candidates.iter().filter_map(|each| self.update(each)));
-        if let Some(pipeline) = &self.from_flags {
+        for pipeline in self.from_flags.iter().flat_map(|all| &all.composites) {
             self.load_from_flags(pipeline);
             if self.control == Control::None {
                 self.get_ready(pipeline.task.name, "")?;
@@ -78,7 +78,8 @@ impl Repository {
     /// Starts the repository for a command, and gives the one model or pipeline that was named.
     pub fn start_alone(&self) -> anyhow::Result<Served> {
         self.start()?;
-        let from_flags = self.from_flags.as_ref().map(|pipeline| pipeline.task.name.to_owned());
+        let from_flags = self.from_flags.as_ref().and_then(|all| all.composites.last());
+        let from_flags = from_flags.map(|pipeline| pipeline.task.name.to_owned());
         // A folder with one `NAME.onnx` is that model, under the file's name.
         let own_name = |root: &Root| match root.discover().unwrap_or_default().models.as_slice() {
             [only] if only.versions[0].1.is_file() => only.name.clone(),
@@ -95,7 +96,7 @@ impl Repository {
     pub fn load(&self, name: &str) -> Result<()> {
         self.require_explicit_control()?;
         let _turn = self.take_turn();
-        if let Some(pipeline) = self.from_flags.as_ref().filter(|it| it.task.name == name) {
+        if let Some(pipeline) = self.from_flags.as_ref().and_then(|all| all.composite(name)) {
             self.load_from_flags(pipeline);
             return Ok(());
         }
@@ -134,15 +135,17 @@ impl Repository {
 
     pub(super) fn discover(&self) -> anyhow::Result<Vec<Candidate>> {
         let mut layout = self.root.as_ref().map_or(Ok(Layout::default()), Root::discover)?;
-        if let Some(pipeline @ FlagPipeline { task, members }) = &self.from_flags {
+        if let Some(pipelines) = &self.from_flags {
             if let Some(Candidate { name, .. }) =
-                layout.models.iter().find(|each| pipeline.takes_name(&each.name))
+                layout.models.iter().find(|each| pipelines.takes_name(&each.name))
             {
-                bail!("the --{task} flags need the name {name:?}, which a model in PATH has");
+                bail!(
+                    "the pipelines of the flags need the name {name:?}, which a model in PATH has"
+                );
             }
-            layout.models.extend(members.iter().map(
-                |FlagMember { name, folder, settings, .. }| Candidate {
-                    name: name.clone(),
+            layout.models.extend(pipelines.models.iter().map(
+                |FlagModel { name, folder, settings }| Candidate {
+                    name: name.to_string(),
                     image: Some(settings.clone()),
                     ..candidate(folder)
                 },
@@ -152,10 +155,9 @@ impl Repository {
         Ok(layout.models)
     }
 
-    fn load_from_flags(&self, &FlagPipeline { task, ref members }: &FlagPipeline) {
-        let members = members.iter().map(|member| (member.role.into(), member.name.clone()));
+    fn load_from_flags(&self, &FlagComposite { task, ref members }: &FlagComposite) {
         let (composition, config) =
-            (Composition { task, members: members.collect() }, ModelConfig::default());
+            (Composition { task, members: members.clone() }, ModelConfig::default());
         let composite =
             prepare_composite(task.name, ONLY_VERSION, composition, &config, &self.defaults);
         self.commit_built_in(Served::Composite(Arc::new(composite)));

@@ -70,6 +70,11 @@ impl ModelQueue {
         self.batching
     }
 
+    /// How long a run may wait for its batch to fill.
+    pub fn batch_delay(&self) -> Duration {
+        self.batching.map(|batching| batching.max_delay).unwrap_or_default()
+    }
+
     /// How long a step of a request of this size should take, or zero if none has run.
     pub fn step_time(&self, size: usize) -> Duration {
         Duration::from_secs_f64(self.history().step_times.estimate(size).unwrap_or_default().mean)

@@ -2,6 +2,7 @@
 
 mod desk;
 pub mod npz;
+pub mod pdf;
 pub mod pictures;
 mod server;
 

@@ -15,6 +15,7 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
 
 use self::markers::{END_OF_IMAGE, has_all_scans, has_end_marker};
+use super::resolution::{self, Dpi};
 use super::{Decoder, Header, MAX_SIDE, Raster, checked_size, unreadable};
 use crate::error::{Error, Result};
 use crate::image::Size;
@@ -26,6 +27,7 @@ pub(super) struct Jpeg<'a> {
     file: &'a [u8],
     size: Size,
     orientation: Orientation,
+    dpi: Option<Dpi>,
     has_end_marker: bool,
     /// A progressive file's coefficients are all kept until its last scan.
     coefficient_bytes: usize,
@@ -39,6 +41,7 @@ impl<'a> Jpeg<'a> {
         // Viewers show an image whose metadata is damaged as it is stored.
         let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
         let orientation = orientation.unwrap_or(Orientation::NoTransforms);
+        let dpi = resolution::from_jfif(file).or_else(|| resolution::from_exif(decoder.exif()?));
         let has_end_marker = has_end_marker(file);
         let components = decoder.input_colorspace().map_or(0, |space| space.num_components());
         if !has_end_marker && !has_all_scans(file, components) {
@@ -49,7 +52,7 @@ impl<'a> Jpeg<'a> {
             let planes = decoder.raw_output().layout().into_iter().flatten();
             coefficient_bytes = planes.map(|plane| plane.byte_size * size_of::<i16>()).sum();
         }
-        Ok(Self { file, size, orientation, has_end_marker, coefficient_bytes })
+        Ok(Self { file, size, orientation, dpi, has_end_marker, coefficient_bytes })
     }
 
     /// The decoder gives a progressive file in bands only by keeping its coefficients twice.
@@ -108,7 +111,8 @@ impl Decoder for Jpeg<'_> {
         let is_copied = self.orientation != Orientation::NoTransforms && !self.is_turned_in_bands();
         let scratch = self.coefficient_bytes.max(if is_copied { self.size.bytes() } else { 0 });
         let terminated = if self.has_end_marker { 0 } else { self.file.len() };
-        Header::new(self.size, self.orientation, self.size.bytes() + bands + scratch + terminated)
+        let peak = self.size.bytes() + bands + scratch + terminated;
+        Header::new(self.size, self.orientation, self.dpi, peak)
     }
 
     fn decode(self: Box<Self>) -> Result<Raster> {

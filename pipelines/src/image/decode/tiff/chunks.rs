@@ -1,9 +1,13 @@
 //! Where a TIFF page's strips or tiles lie, in the file and in the image.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use tiff::tags::Tag;
 
 use super::Directory;
 use crate::error::Result;
+use crate::file_bytes::FileView;
 use crate::image::Size;
 use crate::image::decode::{checked_size, unreadable};
 
@@ -15,12 +19,18 @@ pub(super) struct Chunks<'a> {
     pub size: Size,
     /// How many cover the image.
     pub count: usize,
-    /// The compressed bytes of each chunk, for one plane after another.
-    data: Vec<&'a [u8]>,
+    file: FileView<'a>,
+    /// Where the compressed bytes of each chunk are, for one plane after another.
+    extents: Vec<Range<u64>>,
 }
 
 impl<'a> Chunks<'a> {
-    pub fn read(tags: &mut Directory, file: &'a [u8], image: Size, planes: usize) -> Result<Self> {
+    pub fn read(
+        tags: &mut Directory,
+        file: FileView<'a>,
+        image: Size,
+        planes: usize,
+    ) -> Result<Self> {
         let (size, offsets, lengths) = match tags.get(Tag::TileWidth)? {
             Some(width) => {
                 let size = checked_size(width, tags.require(Tag::TileLength)?)?;
@@ -32,19 +42,18 @@ impl<'a> Chunks<'a> {
                 (size, Tag::StripOffsets, Tag::StripByteCounts)
             }
         };
-        let extents = tags.list::<usize>(offsets)?.into_iter().zip(tags.list::<usize>(lengths)?);
-        let data = Vec::from_iter(extents.map(|(offset, length)| {
-            let rest = file.get(offset..).unwrap_or_default();
-            rest.get(..length).unwrap_or(rest)
-        }));
+        let extents = tags.list::<u64>(offsets)?.into_iter().zip(tags.list(lengths)?);
+        let extents = Vec::from_iter(
+            extents.map(|(offset, length)| file.clip(offset..offset.saturating_add(length))),
+        );
         let count = image.width.div_ceil(size.width) * image.height.div_ceil(size.height);
         // Huge tiles, or chunks that overlap, would cost time out of proportion to the image.
         let most = image.map(|side| USUAL_TILE.max(2 * side));
-        let total: usize = data.iter().map(|chunk| chunk.len()).sum();
-        if data.len() != count * planes || size.union(most) != most || total > 2 * file.len() {
+        let total: u64 = extents.iter().map(|extent| extent.end - extent.start).sum();
+        if extents.len() != count * planes || size.union(most) != most || total > 2 * file.len() {
             return Err(unreadable("its strips or tiles do not fit it"));
         }
-        Ok(Self { size, count, data })
+        Ok(Self { size, count, file, extents })
     }
 
     /// A chunk's corner, and how much of it lies within the image.
@@ -56,16 +65,22 @@ impl<'a> Chunks<'a> {
     }
 
     /// A chunk's compressed bytes in each plane.
-    pub fn planes(&self, index: usize) -> impl Iterator<Item = &'a [u8]> {
-        self.data[index..].iter().step_by(self.count).copied()
+    pub fn planes(&self, index: usize) -> impl Iterator<Item = Result<Cow<'a, [u8]>>> {
+        let extents = self.extents[index..].iter().step_by(self.count);
+        extents.map(|extent| self.file.read(extent.clone()).map_err(unreadable))
     }
 
     /// The most compressed bytes that a chunk has in one plane.
     pub fn longest(&self) -> usize {
-        self.data.iter().map(|chunk| chunk.len()).max().unwrap_or(0)
+        self.extents.iter().map(|extent| extent.end - extent.start).max().unwrap_or(0) as usize
+    }
+
+    /// The memory that a chunk's compressed bytes take in one plane, beside the file's own.
+    pub fn reading_bytes(&self) -> usize {
+        self.file.reading_bytes(self.longest())
     }
 
     pub fn table_bytes(&self) -> usize {
-        size_of_val(&self.data[..])
+        size_of_val(&self.extents[..])
     }
 }

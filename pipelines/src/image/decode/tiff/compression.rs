@@ -79,15 +79,14 @@ impl Compression {
     /// A reader of the rows that make up `size`, from a chunk that may have `most_rows`.
     pub fn open<'a>(
         &self,
-        stored: &'a [u8],
+        mut data: Cow<'a, [u8]>,
         size: Size,
         most_rows: usize,
         samples: &Samples,
     ) -> Result<Box<dyn Read + 'a>> {
-        let data: Cow<[u8]> = match self.is_lsb_first {
-            true => stored.iter().map(|byte| byte.reverse_bits()).collect(),
-            false => stored.into(),
-        };
+        if self.is_lsb_first {
+            data.to_mut().iter_mut().for_each(|byte| *byte = byte.reverse_bits());
+        }
         let rows: Box<dyn Read> = match self.codec {
             Codec::None => Box::new(Cursor::new(data)),
             Codec::PackBits => Box::new(PackBits::new(Cursor::new(data))),

@@ -1,0 +1,68 @@
+//! What PaddleDetection's YAML says beside its preprocessing.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::layout::LayoutSteps;
+use super::options::{MERGE_MODES, RATIOS};
+use crate::error::Result;
+use crate::yaml::Yaml;
+
+#[derive(Default)]
+pub(super) struct Exported {
+    pub labels: Option<Vec<String>>,
+    pub threshold: Option<f32>,
+    pub layout: LayoutSteps,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct File {
+    label_list: Option<Vec<String>>,
+    draw_threshold: Option<f32>,
+    layout_nms: Value,
+    layout_unclip_ratio: Value,
+    layout_merge_bboxes_mode: Value,
+    mask: Value,
+    tracker: Value,
+}
+
+impl Exported {
+    pub fn read(yaml: &Yaml) -> Result<Self> {
+        let file: File = yaml.parse()?;
+        for (key, value) in [("mask", &file.mask), ("tracker", &file.tracker)] {
+            if !is_off(value) {
+                return Err(yaml.fault(format_args!("`{key}` is not supported")));
+            }
+        }
+        // Python's spelling is not a boolean to the parser.
+        let nms = if file.layout_nms == "True" { true.into() } else { file.layout_nms };
+        let layout = LayoutSteps {
+            nms: step(yaml, "layout_nms", nms, "true or false")?,
+            unclip: step(yaml, "layout_unclip_ratio", file.layout_unclip_ratio, RATIOS)?,
+            merge: step(
+                yaml,
+                "layout_merge_bboxes_mode",
+                file.layout_merge_bboxes_mode,
+                MERGE_MODES,
+            )?,
+        };
+        Ok(Self { labels: file.label_list, threshold: file.draw_threshold, layout })
+    }
+}
+
+/// As in PaddleX, a step that is off counts as left out.
+fn step<T: DeserializeOwned>(
+    yaml: &Yaml,
+    key: &str,
+    value: Value,
+    expected: &str,
+) -> Result<Option<T>> {
+    let step = (!is_off(&value)).then(|| T::deserialize(&value)).transpose();
+    step.map_err(|_| yaml.fault(format_args!("`{key}` must be {expected}, not {value}")))
+}
+
+fn is_off(value: &Value) -> bool {
+    matches!(value, Value::Null | Value::Bool(false)) || value == "False"
+}
