@@ -42,6 +42,9 @@ COMMANDS = {
     "check pytorch": ["pytorch"],
     "check ocr": ["ocr"],
     "check scans": ["ocr"],
+    "check documents": ["ocr"],
+    "check paddlex-clients": ["paddlex-clients"],
+    "check tables": ["ocr-peers"],
     "check page": ["lint"],
     "check monitoring": ["lint"],
     "check deployment": [PADDLE3],
@@ -50,6 +53,7 @@ COMMANDS = {
     "measure twins": ["onnx"],
     "measure scans": ["ocr"],
     "measure dense": ["ocr"],
+    "measure documents": ["ocr"],
     "measure engine": [PADDLE3],
     "measure tuning": [SYSTEM],
     "measure server": [PADDLE3],
@@ -61,6 +65,8 @@ COMMANDS = {
     "record protocol": [PADDLE2],
     "record colours": [PADDLE2],
     "record pipelines": ["paddlex"],
+    "record layout": ["paddlex"],
+    "record picodet": ["ocr-peers"],
     "record onnx": ["onnx"],
     "record npz": [PADDLE3],
     "record demo": [PADDLE2],
@@ -94,7 +100,7 @@ def description_of(command: str) -> str:
 def listing(group: str | None) -> str:
     """The usage, with the commands of `group` if it has any, and otherwise all of them."""
     commands = [each for each in COMMANDS if each.split()[0] == group] or list(COMMANDS)
-    rows = [f"  {each:21}{description_of(each).splitlines()[0]}" for each in commands]
+    rows = [f"  {each:23}{description_of(each).splitlines()[0]}" for each in commands]
     return "\n".join([USAGE, "", *rows, "", FOOTER])
 
 

@@ -20,6 +20,7 @@ ENVIRONMENTS = {
     "ocr-peers": Environment(SCRIPTS / "vision" / "peer-requirements.txt", ("--no-deps",)),
     "onnx": Environment(SCRIPTS / "onnx" / "requirements.txt"),
     "paddlex": Environment(SCRIPTS / "vision" / "record-requirements.txt"),
+    "paddlex-clients": Environment(SCRIPTS / "documents" / "client-requirements.txt"),
     "pytorch": Environment(SCRIPTS / "onnx" / "pytorch-requirements.txt"),
 }
 

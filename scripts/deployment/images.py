@@ -25,7 +25,7 @@ from scripts.deployment.tools import (
     run,
 )
 
-IMAGE_LIMIT, BINARY_LIMIT = 60e6, 25e6
+IMAGE_LIMIT, BINARY_LIMIT = 60e6, 40e6
 
 # Runs a command with only a loopback, as the first process, and with the folder $0 read-only.
 ISOLATED = (

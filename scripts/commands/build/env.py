@@ -1,12 +1,13 @@
 """Install a Python environment that a command needs beyond the zoo's two.
 
-  lint       ruff, mypy and Playwright, for the linters, `check monitoring` and `check page`
-  ocr        Pillow and RapidOCR 1.4, for `check ocr|scans` and `measure dense|scans`
-  ocr-lite   RapidOCR Lite, a peer in `measure scans`
-  ocr-peers  faster-paddle and RapidOCR 3, the other peers in `measure scans`
-  onnx       ONNX and ONNX Runtime, for `check onnx-*`, `build trained` and the like
-  paddlex    PaddleX and OpenCV, for `record pipelines`
-  pytorch    PyTorch and transformers, for `check pytorch`
+  lint             ruff, mypy and Playwright, for the linters, `check monitoring` and `check page`
+  ocr              Pillow, ReportLab and RapidOCR 1.4, for the commands on OCR and documents
+  ocr-lite         RapidOCR Lite, a peer in `measure scans`
+  ocr-peers        faster-paddle, RapidOCR 3, RapidLayout and RapidTable, the other peers
+  onnx             ONNX and ONNX Runtime, for `check onnx-*`, `build trained` and the like
+  paddlex          PaddleX and OpenCV, for `record pipelines|layout`
+  paddlex-clients  PaddleX's serving plugin and paddleocr-mcp, for `check paddlex-clients`
+  pytorch          PyTorch and transformers, for `check pytorch`
 
 Each goes in sampan/NAME under $XDG_CACHE_HOME or ~/.cache. One that exists is brought up to date.
 """

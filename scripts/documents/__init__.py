@@ -1,0 +1,1 @@
+"""Documents of known text, and the checks of how Sampan reads them."""
