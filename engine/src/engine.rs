@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt, thread};
 
-use sampan_kernels::Isa;
+use sampan_kernels::{Isa, ThreadPool};
 
 use crate::backend::{CompiledGraph, Executable};
 use crate::cache::{Cache, CacheStats};
@@ -47,9 +47,16 @@ impl Engine {
             )));
         }
         let memory_limit = options.memory_limit.unwrap_or(usize::MAX);
-        let cpu = Cpu::new(instruction_set()?, threads, memory_limit).map_err(|cause| {
-            Error::ResourceExhausted(format!("cannot start {threads} threads: {cause}"))
-        })?;
+        let isa = instruction_set()?;
+        let pool = if options.simulate_threads {
+            Ok(ThreadPool::simulated(threads))
+        } else {
+            ThreadPool::new(threads)
+        };
+        let cpu =
+            pool.and_then(|pool| Cpu::with_pool(isa, pool, memory_limit)).map_err(|cause| {
+                Error::ResourceExhausted(format!("cannot start {threads} threads: {cause}"))
+            })?;
         Ok(Self {
             cpu: Arc::new(cpu),
             gpus: Arc::new(Gpus::new(options)),
@@ -236,7 +243,11 @@ impl Engine {
                     let block = passes::optimize_within(block, budget)?;
                     let reserve = |bytes| memory.grow_to(compiled_bytes + bytes);
                     CompiledGraph::Cpu(cpu::CpuCompiledGraph::new_within(
-                        block, isa, table, reserve,
+                        block,
+                        isa,
+                        self.threads(),
+                        table,
+                        reserve,
                     )?)
                 }
                 (Some(gpu), Schedule::None) => {

@@ -16,6 +16,9 @@ pub struct EngineOptions {
     /// The number of threads that compute at once, over all runs: at most 1,024. The default is one
     /// for each core that the process may use, by its affinity and its cgroup's quota.
     pub threads: Option<NonZeroUsize>,
+    /// Whether the threads are only simulated. A run then computes on its caller's thread, and its
+    /// [profile](crate::RunOptions::profile) has the times that so many cores could reach.
+    pub simulate_threads: bool,
     /// The most bytes that the primitive cache holds, over all models. The default is 256 MiB.
     pub cache_bytes: usize,
     /// The most bytes of host memory that models, their loading and their runs take together. A run
@@ -40,6 +43,7 @@ impl Default for EngineOptions {
         let user_cache = || path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
         Self {
             threads: None,
+            simulate_threads: false,
             cache_bytes: 256 << 20,
             memory_limit: None,
             device_arena_limit: None,

@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// A crate's modules, the lowest first. A module may name only those of earlier rows, so the modules
-/// of one row know nothing of each other.
+/// A crate's modules, the lowest first. A module may name only those of earlier rows, so the
+/// modules of one row know nothing of each other.
 type Layers = &'static [&'static [&'static str]];
 
 const ENGINE: Layers = &[

@@ -40,7 +40,7 @@ impl Attention {
         let (rows, length, width) =
             (scores.rows, scores.layout.columns, weighted_sum.layout.columns);
         let matrices = out.len() / rows / width;
-        let blocking = parallel.blocking;
+        let (blocking, none): (_, &[&[f32]]) = (parallel.blocking, &[]);
         let block_queries = blocking.rows_or((SCORE_BYTES / 4 / length).max(MIN_QUERIES));
         // A task packs its own keys and values, so a matrix is divided only if threads would idle.
         let parts = (2 * parallel.threads()).div_ceil(matrices).min(rows.div_ceil(block_queries));
@@ -73,8 +73,8 @@ impl Attention {
                 softmax_in_place(scores.layout.isa, score_block, length);
                 let lhs = IndirectRows::strided(score_block, count, length, length);
                 let mut sums = block.part(done..done + count);
-                gemm::multiply(&lhs, values, 0, sum_epilogue.post_ops(&[]), &mut sums);
-                sum_epilogue.apply_rest_in(&[], &mut sums, workspace);
+                gemm::multiply(&lhs, values, 0, sum_epilogue.post_ops(none), &mut sums);
+                sum_epilogue.apply_rest_in(none, &mut sums, workspace);
             }
         });
     }

@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
 
+use crate::chain::LineBuffers;
 #[cfg(feature = "guard-pages")]
 use crate::guard;
 
@@ -82,6 +83,8 @@ impl DerefMut for Buffer {
 #[derive(Default)]
 pub(crate) struct Scratch {
     whole: Option<Buffer>,
+    /// What a chain keeps from one task to the next.
+    pub lines: LineBuffers,
     #[cfg(feature = "guard-pages")]
     guarded: Vec<Buffer>,
 }

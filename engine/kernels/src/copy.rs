@@ -35,6 +35,9 @@ impl StridedCopy {
                 _ => out.copy_from_slice(&x[start..][..out.len()]),
             });
         }
+        if let ((2, 1), [half, pixel]) = ((width, row_stride), rows) {
+            return shuffle_channels(x, [pixel.strides[0], step], half.size, out, parallel);
+        }
         // In a transposing copy, a task needs enough rows to use whole cache lines of the input.
         let task = task_of_rows(width).max(if step > 1 { 16 * width } else { 0 });
         parallel.for_chunks(out, task, |start, mut out, _| {
@@ -55,10 +58,47 @@ impl StridedCopy {
         });
     }
 
+    /// The width and the stride of the columns that it copies, if the input is a matrix.
+    pub fn as_columns(&self) -> Option<[usize; 2]> {
+        match &self.axes[..] {
+            [columns, rows] if columns.strides[0] == 1 && rows.size > 1 => {
+                Some([columns.size, rows.strides[0]])
+            }
+            _ => None,
+        }
+    }
+
     /// The bytes that the copy holds on the heap.
     pub fn heap_bytes(&self) -> usize {
         strided::heap_bytes(&self.axes)
     }
+}
+
+/// Takes `half` elements from each of two places in turn, for each pixel: ShuffleNet's transpose,
+/// in a form that the compiler vectorises.
+fn shuffle_channels<T: Copy + Send + Sync>(
+    x: &[T],
+    [pixel_stride, second]: [usize; 2],
+    half: usize,
+    out: &mut [T],
+    parallel: &mut ParallelContext,
+) {
+    parallel.for_chunks(out, task_of_rows(2 * half), |start, out, _| {
+        for (pixel, out) in (start / (2 * half)..).zip(out.as_chunks_mut().0.chunks_exact_mut(half))
+        {
+            let from = &x[pixel * pixel_stride..];
+            zip_into(&from[..half], &from[second..][..half], out);
+        }
+    });
+}
+
+fn zip_into<T: Copy>(first: &[T], second: &[T], out: &mut [[T; 2]]) {
+    let ((firsts, first), (seconds, second)) = (first.as_chunks::<4>(), second.as_chunks::<4>());
+    let (quads, rest) = out.as_chunks_mut::<4>();
+    for ((out, a), b) in quads.iter_mut().zip(firsts).zip(seconds) {
+        *out = std::array::from_fn(|at| [a[at], b[at]]);
+    }
+    rest.iter_mut().zip(first).zip(second).for_each(|((out, &a), &b)| *out = [a, b]);
 }
 
 /// Fills the row-major matrix `to`, with the longer side in the inner loop.
@@ -78,10 +118,15 @@ fn gather<T: Copy>(
                 *from.get_unchecked(row * row_stride + column * step)
         };
     };
-    if rows > width {
-        (0..width).for_each(|column| (0..rows).for_each(|row| copy(row, column)));
-    } else {
-        (0..rows).for_each(|row| (0..width).for_each(|column| copy(row, column)));
+    // The longer side is cut into blocks, whose cache lines stay until every element has been used.
+    const BLOCK: usize = 32;
+    for first in (0..rows.max(width)).step_by(BLOCK) {
+        let block = first..rows.max(width).min(first + BLOCK);
+        if rows > width {
+            (0..width).for_each(|column| block.clone().for_each(|row| copy(row, column)));
+        } else {
+            (0..rows).for_each(|row| block.clone().for_each(|column| copy(row, column)));
+        }
     }
 }
 
@@ -136,7 +181,7 @@ fn pick<T: Copy>(from: &[T], width: usize, picks: &[usize], to: &mut [T]) {
 
 /// `copy_from_slice`, without the call when there are only a few elements.
 #[inline(always)]
-pub(crate) fn copy_short<T: Copy>(from: &[T], to: &mut [T]) {
+fn copy_short<T: Copy>(from: &[T], to: &mut [T]) {
     match (from, to) {
         ([a], [x]) => *x = *a,
         ([a, b], [x, y]) => (*x, *y) = (*a, *b),

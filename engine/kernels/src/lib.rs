@@ -13,6 +13,8 @@ mod attention;
 mod best_class;
 mod blocking;
 mod buffer;
+mod chain;
+mod columns;
 mod conv;
 mod copy;
 mod elementwise;
@@ -27,6 +29,7 @@ mod reduce;
 mod resample;
 mod simd;
 mod size;
+mod slab;
 mod strided;
 mod thread_pool;
 
@@ -34,8 +37,10 @@ pub use attention::Attention;
 pub use best_class::{best_class, best_class_row_bytes, dense_best_class};
 pub use blocking::Blocking;
 pub use buffer::Buffer;
+pub use chain::{Banding, Chain, Operation, Outline, Source, Stage};
+pub use columns::{Columns, join_columns};
 pub use conv::{
-    DepthwiseFilter, DirectFilter, Geometry, InputProducer, TransposedFilter, WinogradFilter,
+    DepthwiseFilter, DirectFilter, Filter, Geometry, Tiling, TransposedFilter, WinogradFilter,
 };
 pub use copy::{StridedCopy, concatenate, pick_rows};
 pub use elementwise::{Binary, Epilogue, Formula, Map, Term, Unary};

@@ -1,6 +1,6 @@
 //! Transcendental functions on vectors. The tests at the end state their error bounds.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
+use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 use crate::simd::Simd;
 
@@ -82,10 +82,32 @@ pub(crate) fn erf<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     saturating(s, x, 3.92, ABOVE, BELOW)
 }
 
+/// GELU as `max(x, 0) - |x| Φ(-|x|)`, which needs no division.
 #[inline(always)]
 pub(crate) fn gelu<S: Simd>(s: S, x: S::Vector) -> S::Vector {
-    let half = s.mul(x, s.splat(0.5));
-    s.mul_add(half, erf(s, s.mul(x, s.splat(FRAC_1_SQRT_2))), half)
+    /// A fit of the eighth root of `Φ(-a)` up to `LIMIT`, which is far smoother than that itself.
+    const ROOT: [f32; 9] = [
+        -2.918_597_5e-7,
+        7.418_175_3e-6,
+        -5.987_642e-5,
+        3.304_935_3e-5,
+        0.001_506_672_1,
+        -0.000_674_396_1,
+        -0.031_926_684,
+        -0.091_457_784,
+        0.917_004_05,
+    ];
+    const LIMIT: f32 = 6.0;
+
+    let (size, half) = (s.abs(x), s.splat(0.5));
+    let bounded = s.min(s.splat(LIMIT), size);
+    let mut tail = polynomial(s, bounded, ROOT);
+    for _ in 0..3 {
+        tail = s.mul(tail, tail);
+    }
+    // Unlike a maximum, this sum gives NaN for minus infinity, as GELU's definition does.
+    let positive = s.mul_add(size, half, s.mul(x, half));
+    s.mul_add(s.mul(bounded, s.splat(-1.0)), tail, positive)
 }
 
 /// The rational approximation `x * above(x²) / below(x²)` within `limit`, and -1 or 1 beyond it.
@@ -141,6 +163,11 @@ mod tests {
 
     /// Checks `op` on every 1,021st float and the special ones, on each instruction set.
     fn check(op: Unary, exact: fn(f64) -> f64, relative: f64) {
+        check_within(op, exact, |_, y| relative * y.abs());
+    }
+
+    /// Does as [`check`] does, with a bound on the error for each operand and its exact result.
+    fn check_within(op: Unary, exact: fn(f64) -> f64, bound: impl Fn(f64, f64) -> f64) {
         let special = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, 88.72, 88.73];
         let halves = [0.5_f32, 1.5, -2.5, 8_388_607.5].map(|x| [x.next_down(), x, x.next_up()]);
         let sample = (0..=u32::MAX).step_by(1021).map(f32::from_bits);
@@ -155,7 +182,7 @@ mod tests {
             );
             for (&x, &y) in x.iter().zip(&y) {
                 let exact = exact(x.into());
-                let close = (f64::from(y) - exact).abs() <= relative * exact.abs() + 2.5e-38;
+                let close = (f64::from(y) - exact).abs() <= bound(x.into(), exact) + 2.5e-38;
                 assert!(
                     close || y == exact as f32 || (y.is_nan() && exact.is_nan()),
                     "{isa:?}: {op:?}({x}) = {y}, not {exact}"
@@ -189,6 +216,12 @@ mod tests {
     #[test]
     fn tanh() {
         check(Unary::Tanh, f64::tanh, 5e-7);
+    }
+
+    #[test]
+    fn gelu() {
+        let exact = |x: f64| x / 2.0 * libm::erfc(-x / 2_f64.sqrt());
+        check_within(Unary::Gelu, exact, |x, _| 5e-7 * x.abs().min(1.0));
     }
 
     #[test]

@@ -7,6 +7,7 @@ use crate::elementwise::{Epilogue, PostOps};
 use crate::gemm::{self, IndirectRows, PackedMatrix, PanelLayout, Panels};
 use crate::matrix::{Split, TASK_ELEMENTS, TaskGrid, TaskOrder};
 use crate::simd::{Isa, Simd, Vectorized};
+use crate::slab::Slab;
 use crate::strided::{self, Axis, collapse};
 use crate::thread_pool::ParallelContext;
 
@@ -29,7 +30,7 @@ pub fn dense(
     parallel.for_blocks(out, grid, |mut block, scratch| {
         let rows = block.rows();
         let lhs = IndirectRows::strided(&x[rows.start * depth..], rows.len(), depth, depth)
-            .followed_by(gemm::halves(x, rows.end * depth, rows.len() * depth));
+            .followed_by(Some(Slab::from(x).halves(rows.end * depth, rows.len() * depth)));
         gemm::multiply(&lhs, weights, block.columns().start, epilogue.post_ops(others), &mut block);
         epilogue.apply_rest(others, &mut block, scratch);
     });
@@ -199,7 +200,7 @@ impl Vectorized for Gemv<'_> {
         for at in (0..sums.len()).step_by(S::LANES) {
             let mut sum = [s.read(&sums[at..])];
             if let Some(residual) = post_ops.residual {
-                sum[0] = s.add(sum[0], s.read(&residual[at..]));
+                sum[0] = s.add(sum[0], s.read(residual.at(at)));
             }
             post_ops.activation.apply(s, &mut sum);
             s.write(&mut sums[at..], sum[0]);

@@ -58,6 +58,13 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// Borrows some of the block's columns, counted from the matrix's first.
+    pub fn with_columns(&mut self, columns: Range<usize>) -> Block<'_> {
+        assert!(self.columns.start <= columns.start && columns.end <= self.columns.end);
+        let first = self.first.wrapping_add(columns.start - self.columns.start);
+        Block { first, rows: self.rows(), columns, ..*self }
+    }
+
     /// The block's elements as one slice. The block must span the matrix's whole width.
     pub fn as_mut_slice(&mut self) -> &mut [f32] {
         assert_eq!(self.columns.len(), self.stride);

@@ -16,7 +16,13 @@ pub fn softmax(
 ) {
     if inner == 1 {
         return parallel.for_chunks(out, task_of_rows(size), |start, out, _| {
-            isa.run(Softmax { x: Some(&x[start..][..out.len()]), width: size, out });
+            let x = &x[start..][..out.len()];
+            match size {
+                2 => isa.run(ShortSoftmax::<2> { x, out }),
+                3 => isa.run(ShortSoftmax::<3> { x, out }),
+                4 => isa.run(ShortSoftmax::<4> { x, out }),
+                _ => isa.run(Softmax { x: Some(x), width: size, out }),
+            }
         });
     }
     let grid = TaskGrid {
@@ -98,6 +104,34 @@ impl Vectorized for Softmax<'_> {
                     s.write(out, s.mul(s.read(out), s.splat(factor)));
                 }
             }
+        }
+    }
+}
+
+/// The softmax of rows that are far shorter than a vector, such as a segmenter's two classes. The
+/// exponentials are taken of all rows as one run.
+struct ShortSoftmax<'a, const WIDTH: usize> {
+    x: &'a [f32],
+    out: &'a mut [f32],
+}
+
+impl<const WIDTH: usize> Vectorized for ShortSoftmax<'_, WIDTH> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, s: S) {
+        let Self { x, out } = self;
+        for (x, out) in x.as_chunks::<WIDTH>().0.iter().zip(out.as_chunks_mut::<WIDTH>().0) {
+            let max = x.iter().fold(x[0], |max, &x| if x > max { x } else { max });
+            *out = x.map(|x| x - max);
+        }
+        for at in (0..out.len()).step_by(S::LANES) {
+            let exp = math::exp(s, s.read(&out[at..]));
+            s.write(&mut out[at..], exp);
+        }
+        for out in out.as_chunks_mut::<WIDTH>().0 {
+            let factor = 1.0 / out.iter().sum::<f32>();
+            *out = out.map(|exp| exp * factor);
         }
     }
 }

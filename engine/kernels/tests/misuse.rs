@@ -2,8 +2,8 @@
 //! must be refused by name, and not by the overflow checks that only a debug build has.
 
 use sampan_kernels::{
-    BatchMatMul, DepthwiseFilter, Epilogue, Formula, Geometry, Isa, Map, ParallelContext,
-    StridedCopy, Term, ThreadPool, WinogradFilter, softmax,
+    BatchMatMul, DepthwiseFilter, Epilogue, Filter, Formula, Geometry, Isa, Map, ParallelContext,
+    StridedCopy, Term, ThreadPool, Tiling, WinogradFilter, softmax,
 };
 
 /// A size that wraps to 0 when it is doubled.
@@ -26,7 +26,7 @@ fn in_a_pool(work: impl FnOnce(Isa, &mut ParallelContext)) {
 /// Runs a depthwise filter of 64 weights: 16 channels, if `size` is 4 taps.
 fn depthwise(size: [usize; 2], geometry: Geometry, x: &[f32]) {
     in_a_pool(|isa, parallel| {
-        let filter = DepthwiseFilter::new(isa, &[1.0; 64], size).unwrap();
+        let filter = Filter::Depthwise(DepthwiseFilter::new(isa, &[1.0; 64], size).unwrap().into());
         let mut out = vec![0.0; geometry.output[0] * geometry.output[1] * 16];
         filter.run(&geometry, x, &Epilogue::default(), &[], &mut out, parallel);
     });
@@ -52,7 +52,7 @@ fn a_depthwise_filter_whose_taps_wrap() {
 }
 
 #[test]
-#[should_panic = "the input does not match"]
+#[should_panic = "the input is empty"]
 fn a_depthwise_image_without_pixels() {
     depthwise([1, 4], Geometry { input: [1, 0], ..ROW }, &[]);
 }
@@ -61,7 +61,8 @@ fn a_depthwise_image_without_pixels() {
 #[should_panic = "a size overflows"]
 fn a_winograd_image_whose_size_wraps() {
     in_a_pool(|isa, parallel| {
-        let filter = WinogradFilter::new(isa, &[1.0; 9], [1, 1], 4, None).unwrap();
+        let filter = WinogradFilter::new(isa, &[1.0; 9], [1, 1], Tiling::of_3x3(4), None).unwrap();
+        let filter = Filter::Winograd(filter.into());
         let geometry = Geometry { input: [1 << 20, HALF >> 19], ..ROW };
         filter.run(&geometry, &[], &Epilogue::default(), &[], &mut [0.0; 8], parallel);
     });

@@ -62,7 +62,8 @@ impl Case {
                     Some(_) => _ = by_algorithm.insert(tuned.outputs[0].as_bytes().to_vec()),
                 }
             }
-            assert_eq!(by_algorithm.len(), if problem.suits_winograd() { 3 } else { 0 });
+            let others = usize::from(problem.may_avoid_winograd());
+            assert_eq!(by_algorithm.len(), if problem.suits_winograd() { 3 } else { others });
         }
     }
 }
@@ -77,6 +78,7 @@ fn convolutions() {
         ([2, 15, 14, 9], window(3, 1), [35, 9, 1], "conv"),
         ([1, 9, 7, 3], window(3, 1), [2, 3, 1], "conv"),
         ([1, 13, 21, 35], window(3, 2), [70, 35, 1], "conv"),
+        ([1, 5, 6, 40], Window { dilation: [2, 2], ..window(3, 1) }, [16, 40, 1], "conv"),
         ([1, 21, 23, 70], window(1, 1), [17, 70, 1], "conv"),
         ([1, 6, 9, 20], window(3, 1), [19, 10, 2], "conv"),
         ([2, 9, 31, 21], window(5, 1), [1, 1, 21], "depthwise"),

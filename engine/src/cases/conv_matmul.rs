@@ -1,6 +1,6 @@
 //! Convolutions and matrix products, at sizes around every tile's edge, with each kind of epilogue.
 
-use sampan_kernels::Isa;
+use sampan_kernels::{Isa, Tiling};
 
 use super::Case;
 use crate::cpu::CpuCompiledGraph;
@@ -10,7 +10,7 @@ use crate::schedule::TuningTable;
 const CHANNELS: [usize; 14] = [1, 3, 4, 7, 8, 15, 16, 17, 24, 33, 48, 64, 65, 100];
 
 impl Case {
-    fn window(&mut self, sizes: &[usize]) -> Window {
+    pub(super) fn window(&mut self, sizes: &[usize]) -> Window {
         let mut pair = |options: &[usize]| [self.pick(options), self.pick(options)];
         let (size, stride, dilation) =
             (pair(sizes), pair(&[1, 1, 1, 2, 2, 3]), pair(&[1, 1, 1, 1, 2]));
@@ -48,7 +48,7 @@ impl Case {
         let (scale, bias) = (self.weights(&[last]), self.weights(&[last]));
         let by_row = [&shape[..rank - 1], &[1]].concat();
         let by_image = [&shape[..1], &vec![1; rank - 2], &[last]].concat();
-        let output = match self.pick(&[0, 1, 2, 3, 4, 5, 6, 7, 8]) {
+        let output = match self.pick(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]) {
             0 => Ok(y),
             1 => self.graph.map([y, scale, bias], |[y, scale, bias]| y * scale + bias),
             2 => self.graph.map([y, bias], |[y, bias]| (y + bias).at_least(0.0)),
@@ -70,6 +70,7 @@ impl Case {
                 let (row, image) = (self.input(&by_row), self.input(&by_image));
                 self.graph.map([y, row, image], |[y, row, image]| (y + row) * image)
             }
+            8 => self.graph.map([y], |[y]| y.below(0.0).select(y * -0.3, y)),
             _ => self.graph.map([y, scale], |[y, scale]| y.at_most(0.0) * scale + y.at_least(0.0)),
         };
         output.unwrap()
@@ -133,10 +134,57 @@ pub(super) fn convolutions_by_winograd() {
 }
 
 #[test]
+pub(super) fn wide_dilated_and_strided_convolutions_by_winograd() {
+    // A size, a stride, a dilation, and numbers of inputs and outputs at which Winograd pays.
+    let filters = [
+        (3, 1, 2, 9, 17),
+        (3, 1, 7, 16, 24),
+        (4, 1, 1, 32, 33),
+        (5, 1, 1, 40, 40),
+        (5, 1, 3, 33, 48),
+        (5, 2, 1, 32, 33),
+        (5, 2, 2, 40, 24),
+        (7, 1, 1, 32, 24),
+        (7, 2, 1, 33, 32),
+        (9, 1, 1, 16, 20),
+    ];
+    for (seed, (size, stride, dilation, inputs, outputs)) in (0..).zip(filters.repeat(2)) {
+        assert!(
+            Tiling::best([outputs, inputs], size, stride, dilation).is_some(),
+            "{size} {stride}"
+        );
+        let mut case = Case::new(seed);
+        let padding = case.pick(&[Padding::Same, Padding::Explicit([[1, 3], [4, 0]])]);
+        let window =
+            Window { size: [size; 2], stride: [stride; 2], dilation: [dilation; 2], padding };
+        let x = case.image(window, inputs);
+        let y = case.conv(x, window, [outputs, inputs, 1]);
+        case.clone().check(&[y]);
+        // As in a trained layer, the sums are about 1, since a clamp would hide their scale.
+        let factor = ((size * size * inputs) as f64).sqrt().recip();
+        let y = case.graph.map([y], |[y]| y * factor).unwrap();
+        case.check_with_epilogue(y);
+    }
+}
+
+#[test]
+pub(super) fn convolutions_to_so_few_channels_that_the_depth_is_folded() {
+    let widths = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 40];
+    for (seed, outputs) in (0..).zip(widths.repeat(5)) {
+        let mut case = Case::new(seed);
+        let (window, inputs) =
+            (case.window(&[1, 1, 2]), [2, 4, 8, 16, 48][seed as usize / widths.len()]);
+        let x = case.image(window, inputs);
+        let y = case.conv(x, window, [outputs, inputs, 1]);
+        case.check_with_epilogue(y);
+    }
+}
+
+#[test]
 pub(super) fn depthwise_convolutions() {
     for seed in 0..200 {
         let mut case = Case::new(seed);
-        let (window, channels) = (case.window(&[1, 3, 3, 3, 5, 5, 7]), case.pick(&CHANNELS));
+        let (window, channels) = (case.window(&[1, 3, 3, 3, 5, 5, 7, 9]), case.pick(&CHANNELS));
         let x = case.image(window, channels);
         let y = case.conv(x, window, [1, 1, channels]);
         case.check_with_epilogue(y);

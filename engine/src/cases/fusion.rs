@@ -1,12 +1,9 @@
-//! Chains of steps that the CPU runs as one, at sizes that cut them into strips and blocks.
+//! Patterns of steps that the CPU runs as one.
 
 use super::{CPUS, Case, model};
 use crate::cpu::CpuCompiledGraph;
 use crate::dtype::DType;
-use crate::graph::{
-    Coordinates, Fact, Interpolation, MatMul, Op, Padding, Reduction, Resize, Sampling, ValueId,
-    Window,
-};
+use crate::graph::{Fact, MatMul, Op, Reduction, ValueId};
 use crate::run::RunOptions;
 use crate::schedule::TuningTable;
 use crate::tensor::Tensor;
@@ -15,7 +12,7 @@ use crate::{backend, build, passes};
 impl Case {
     /// Checks the case, and that some primitive of it fuses `steps` steps.
     #[track_caller]
-    fn check_fused(self, y: ValueId, steps: usize) {
+    pub(super) fn check_fused(self, y: ValueId, steps: usize) {
         let (mut graph, cpu) = (self.graph.clone(), &CPUS[0][0]);
         graph.output("y", y);
         let graph = passes::optimize(graph).unwrap();
@@ -27,54 +24,6 @@ impl Case {
         let names = Vec::from_iter(run.steps.iter().map(|step| &step.primitive));
         assert!(names.iter().any(|name| name.split(" + ").count() == steps), "{names:?}");
         self.check(&[y]);
-    }
-
-    fn pointwise(&mut self, x: ValueId, inputs: usize) -> ValueId {
-        let (outputs, padding) = (self.pick(&[5, 16, 24]), Padding::Explicit([[0; 2]; 2]));
-        let window = Window { size: [1, 1], stride: [1, 1], dilation: [1, 1], padding };
-        let y = self.conv(x, window, [outputs, inputs, 1]);
-        self.with_epilogue(y)
-    }
-}
-
-#[test]
-fn depthwise_then_pointwise() {
-    // Several lines a block, one line, and strips of a line.
-    let outputs = [[3, 50, 7, 33], [1, 5, 170, 40], [2, 2, 131, 200], [1, 3, 300, 100]];
-    for (seed, [batch, height, width, channels]) in (0..).zip(outputs.repeat(3)) {
-        let mut case = Case::new(seed);
-        let (size, stride) = (case.pick(&[3, 5, 7]), [case.pick(&[1, 2]), case.pick(&[1, 2])]);
-        let window = Window { size: [size; 2], stride, dilation: [1, 1], padding: Padding::Same };
-        let x = case.input(&[batch, height * stride[0], width * stride[1], channels]);
-        let y = case.conv(x, window, [1, 1, channels]);
-        let y = case.with_epilogue(y);
-        let y = case.pointwise(y, channels);
-        case.check_fused(y, 2);
-    }
-}
-
-#[test]
-fn scaling_then_pointwise() {
-    for (seed, shape) in (0..).zip([[2, 13, 19, 72], [1, 3, 701, 17], [5, 1, 33, 300]]) {
-        let mut case = Case::new(seed);
-        let (x, gate) = (case.input(&shape), case.input(&[shape[0], 1, 1, shape[3]]));
-        let scaled = case.graph.map([gate, x], |[gate, x]| gate * x).unwrap();
-        let y = case.pointwise(scaled, shape[3]);
-        case.check_fused(y, 2);
-    }
-}
-
-#[test]
-fn resizing_then_adding() {
-    for (seed, method) in (0..).zip([Interpolation::Nearest, Interpolation::Linear]) {
-        let mut case = Case::new(seed);
-        let (sampling, scale) = (Sampling::Asymmetric, Some([2.0, 3.0]));
-        let resize =
-            Op::Resize(Resize { method, coordinates: Coordinates::usual(sampling, true), scale });
-        let (x, small) = (case.input(&[2, 22, 39, 24]), case.input(&[2, 11, 13, 24]));
-        let (gate, large) = (case.input(&[2, 1, 1, 24]), case.graph.add(resize, &[small]).unwrap());
-        let y = case.graph.map([x, gate, large], |[x, gate, large]| x * gate - large).unwrap();
-        case.check_fused(y, 2);
     }
 }
 

@@ -3,6 +3,7 @@
 //! Every operand, result, packed weight and run of scratch memory touches a guard page meanwhile.
 
 mod arena;
+mod chains;
 mod choices;
 mod conv_matmul;
 mod cuda;

@@ -4,12 +4,13 @@ use std::io;
 use std::sync::Arc;
 
 use sampan_kernels::{
-    BatchMatMul, Epilogue, Formula, Geometry, Isa, Map, PackedMatrix, ParallelContext, dense,
+    BatchMatMul, Epilogue, Filter, Formula, Geometry, Isa, Map, PackedMatrix, ParallelContext,
+    dense,
 };
 
 use super::elementwise::{formula, strides};
 use super::primitive::Primitive;
-use super::weights::{Filter, PackedWeights, Packer};
+use super::weights::{PackedWeights, Packer};
 use crate::graph::{Conv, ConvTranspose, Fact, Graph, Node, Op, infer};
 use crate::plan::Step;
 use crate::schedule::{LayerKey, Packing, TuningTable};
@@ -96,8 +97,10 @@ impl ConvOrMatMul {
 
     /// Whether the kernel adds a residual in registers, which no packing changes.
     fn takes_residual(&self) -> bool {
-        use Filter::{Depthwise, Transposed};
-        !matches!(self.weights[..], [(_, PackedWeights::Filter(Depthwise(_) | Transposed(_))), ..])
+        match self.weights.first() {
+            Some((_, PackedWeights::Filter(filter))) => filter.takes_residual(),
+            _ => true,
+        }
     }
 
     /// Runs the op and its epilogue separately, for when sizes that were unknown at load turn out
@@ -176,12 +179,7 @@ impl BoundOp {
         match self {
             Self::BatchMatMul(batch) => batch.run([x, inputs[1]], epilogue, others, out, parallel),
             Self::Dense(weights) => dense(x, weights, epilogue, others, out, parallel),
-            Self::Conv(filter, sizes) => match filter {
-                Filter::Direct(filter) => filter.run(sizes, x, epilogue, others, out, parallel),
-                Filter::Winograd(filter) => filter.run(sizes, x, epilogue, others, out, parallel),
-                Filter::Depthwise(filter) => filter.run(sizes, x, epilogue, others, out, parallel),
-                Filter::Transposed(filter) => filter.run(sizes, x, epilogue, others, out, parallel),
-            },
+            Self::Conv(filter, sizes) => filter.run(sizes, x, epilogue, others, out, parallel),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! or whose kernel declines the sizes, runs its reference loop.
 
 mod axes;
+mod chain;
 mod conv_matmul;
 mod detection;
 mod elementwise;
@@ -18,7 +19,7 @@ mod weights;
 mod workspace;
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use sampan_kernels::{Isa, ParallelContext, ThreadPool, best_class};
@@ -57,9 +58,13 @@ pub(crate) struct Cpu {
 }
 
 impl Cpu {
+    #[cfg(test)]
     pub fn new(isa: Isa, threads: usize, memory_limit: usize) -> io::Result<Self> {
-        let memory_budget = MemoryBudget::new(memory_limit, ARENA_IDLE_TIMEOUT)?;
-        Ok(Self { isa, pool: ThreadPool::new(threads)?, memory_budget })
+        Self::with_pool(isa, ThreadPool::new(threads)?, memory_limit)
+    }
+
+    pub fn with_pool(isa: Isa, pool: ThreadPool, memory_limit: usize) -> io::Result<Self> {
+        Ok(Self { isa, pool, memory_budget: MemoryBudget::new(memory_limit, ARENA_IDLE_TIMEOUT)? })
     }
 
     /// Computes [`Op::BestClass`] of scores that a run has stored.
@@ -91,6 +96,8 @@ impl Cpu {
 pub(crate) struct CpuCompiledGraph {
     graph: Graph,
     isa: Isa,
+    /// The threads that plans are made for. They decide what is fused, and no bit of a result.
+    threads: usize,
     /// Each node's kernel, or `None` for its reference loop.
     kernels: Vec<Option<Prepared>>,
     table: TuningTable,
@@ -121,7 +128,7 @@ impl Executable {
 impl CpuCompiledGraph {
     #[cfg(test)]
     pub fn new(graph: Graph, isa: Isa, table: &TuningTable) -> Result<Self> {
-        Self::new_within(graph, isa, table, |_| Ok(()))
+        Self::new_within(graph, isa, 1, table, |_| Ok(()))
     }
 
     /// Picks a kernel for each node, and packs the weights. Before each node, `reserve` is told the
@@ -129,11 +136,12 @@ impl CpuCompiledGraph {
     pub fn new_within(
         mut graph: Graph,
         isa: Isa,
+        threads: usize,
         table: &TuningTable,
         mut reserve: impl FnMut(usize) -> Result<()>,
     ) -> Result<Self> {
         let fallbacks = fallbacks(&graph);
-        let mut packer = Packer::new(&graph, isa);
+        let mut packer = Packer::new(&graph, isa, threads);
         let mut kernels = Vec::with_capacity(graph.nodes().len());
         for position in 0..graph.nodes().len() {
             let node = &graph.nodes()[position];
@@ -153,7 +161,7 @@ impl CpuCompiledGraph {
             })?);
         }
         let weight_bytes = packer.bytes();
-        Ok(Self { graph, isa, kernels, table: table.clone(), weight_bytes, fallbacks })
+        Ok(Self { graph, isa, threads, kernels, table: table.clone(), weight_bytes, fallbacks })
     }
 
     /// Compiles a graph with no kernels, so that every node runs its reference loop.
@@ -161,6 +169,7 @@ impl CpuCompiledGraph {
         let (isa, kernels) = (Isa::available()[0], graph.nodes().iter().map(|_| None).collect());
         Self {
             isa,
+            threads: 1,
             kernels,
             table: TuningTable::default(),
             weight_bytes: graph.constant_bytes(),
@@ -195,8 +204,8 @@ impl CpuCompiledGraph {
     }
 
     pub fn plan(&self, start: usize, given: Vec<(ValueId, Fact)>) -> Result<Plan, Fault> {
-        Plan::new(&self.graph, start, given, ALIGNMENT, |chain| {
-            self.fuse(chain, Packing::default()).map_or(1, |fusion| fusion.steps)
+        Plan::new(&self.graph, start, given, ALIGNMENT, |steps| {
+            self.fuse(steps, Packing::default()).map_or(1, |fusion| fusion.steps)
         })
     }
 
@@ -209,7 +218,11 @@ impl CpuCompiledGraph {
                 ([step], Prepared::ConvOrMatMul(layer)) => {
                     layer.primitive(step, choice.packing())?
                 }
-                _ => (self.fuse(steps, choice.packing()).expect("planning has fused them").bind)(),
+                _ => {
+                    let fusion =
+                        self.fuse(steps, choice.packing()).filter(|it| it.steps == steps.len());
+                    (fusion.expect("planning has fused them").bind)()
+                }
             };
             Some(primitive.blocked_by(choice))
         };
@@ -239,14 +252,14 @@ impl CpuCompiledGraph {
             parallel.yield_now();
             options.check()?;
             let (node, start) =
-                (&self.graph.nodes()[steps[0].node], options.profile.then(Instant::now));
+                (&self.graph.nodes()[steps[0].node], options.profile.then(|| parallel.now()));
             let (inputs, mut outputs) = memory.operands(steps);
             let outcome = match primitive {
                 Some(primitive) => primitive.run(&inputs, outputs[0].bytes, parallel),
                 None => reference::run(&node.op, &inputs, &mut outputs),
             };
             outcome.map_err(|fault| Error::InvalidInput(fault.at(&node.origin).0))?;
-            if let Some((start, took)) = start.map(|start| (start, start.elapsed())) {
+            if let Some((start, took)) = start.map(|start| (start, parallel.now() - start)) {
                 let results = outputs.iter().map(|output| output.view());
                 times.push((start, took, options.sketch.then(|| Sketch::of(results))));
             }
@@ -278,6 +291,6 @@ fn plain_kernel(isa: Isa, op: &Op, floats: bool) -> Option<Kernel> {
         | Op::LayerNorm { .. }
         | Op::CumSum { .. } => axes::prepare(isa, op, floats),
         Op::Detection(op) => detection::prepare(op, floats),
-        _ => movement::prepare(op, floats),
+        _ => movement::prepare(isa, op, floats),
     }
 }

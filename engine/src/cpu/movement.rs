@@ -1,9 +1,10 @@
 //! Data movement ops for any element type, and scatter-add.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use sampan_kernels::{StridedCopy, concatenate, pick_rows};
+use sampan_kernels::{Columns, Isa, StridedCopy, concatenate, join_columns, pick_rows};
 
 use super::primitive::{Kernel, Primitive, kernel};
+use crate::dtype::DType;
 use crate::graph::{Binary, Op, slice_range};
 use crate::plan::Step;
 use crate::reference::checked_indices;
@@ -11,11 +12,11 @@ use crate::tensor::{broadcast_strides, permuted, split_shape, strides};
 
 /// The kernel for a data movement op, if there is one. `floats` says that the first operand is
 /// `float32`.
-pub(super) fn prepare(op: &Op, floats: bool) -> Option<Kernel> {
+pub(super) fn prepare(isa: Isa, op: &Op, floats: bool) -> Option<Kernel> {
     match op {
         Op::Transpose { order } => transpose(order.clone()),
-        Op::Slice { axes, steps } => slice(axes.clone(), steps.clone()),
-        &Op::Concat { axis } => concat(axis),
+        Op::Slice { axes, steps } => slice(isa, axes.clone(), steps.clone()),
+        &Op::Concat { axis } => concat(isa, axis),
         Op::Expand => expand(),
         &Op::Gather { axis } => gather(axis),
         &Op::Scatter { axis, combine: Some(Binary::Add) } if floats => scatter_add(axis),
@@ -33,7 +34,7 @@ fn expand() -> Option<Kernel> {
     })
 }
 
-fn slice(axes: Vec<usize>, steps: Vec<i64>) -> Option<Kernel> {
+fn slice(isa: Isa, axes: Vec<usize>, steps: Vec<i64>) -> Option<Kernel> {
     kernel(move |step| {
         let (shape, starts, ends) =
             (&step.inputs[0].shape, step.inputs[1].integers()?, step.inputs[2].integers()?);
@@ -43,17 +44,44 @@ fn slice(axes: Vec<usize>, steps: Vec<i64>) -> Option<Kernel> {
                 * slice_range(shape[axis], starts[entry], ends[entry], steps[entry]).0;
             strides[axis] *= usize::try_from(steps[entry]).ok()?.min(shape[axis]);
         }
-        Some(copy(step, first, &strides))
+        let columns = StridedCopy::new(&step.outputs[0].shape, &strides).as_columns();
+        let Some([width, stride]) = columns.filter(|&[width, _]| has_short_rows(step, width))
+        else {
+            return Some(copy(step, first, &strides));
+        };
+        Some(Primitive::new(0, move |inputs, out, parallel| {
+            let elements = &cast_slice(inputs[0].bytes)[first..];
+            join_columns(
+                isa,
+                &[Columns { elements, width, stride }],
+                cast_slice_mut(out),
+                parallel,
+            );
+        }))
     })
 }
 
-fn concat(axis: usize) -> Option<Kernel> {
+fn concat(isa: Isa, axis: usize) -> Option<Kernel> {
     kernel(move |step| {
-        let rows = step.outputs[0].shape[..axis].iter().product();
+        let rows: usize = step.outputs[0].shape[..axis].iter().product();
+        if has_short_rows(step, step.outputs[0].count() / rows) {
+            return Some(Primitive::of_floats(0, move |parts, out, parallel| {
+                let columns = |&elements: &_| {
+                    let width = <[f32]>::len(elements) / rows;
+                    Columns { elements, width, stride: width }
+                };
+                join_columns(isa, &Vec::from_iter(parts.iter().map(columns)), out, parallel);
+            }));
+        }
         Some(Primitive::new(0, move |parts, out, parallel| {
             concatenate(&Vec::from_iter(parts.iter().map(|part| part.bytes)), rows, out, parallel);
         }))
     })
+}
+
+/// Whether the step's result is of floats, in rows that are too short to be worth a call each.
+fn has_short_rows(step: &Step, width: usize) -> bool {
+    step.outputs[0].dtype == DType::F32 && width <= 256
 }
 
 fn gather(axis: usize) -> Option<Kernel> {

@@ -5,17 +5,14 @@ use std::io;
 use std::sync::Arc;
 
 use sampan_kernels::{
-    DepthwiseFilter, DirectFilter, Isa, PackedMatrix, TransposedFilter, WinogradFilter,
+    DepthwiseFilter, DirectFilter, Filter, Isa, PackedMatrix, Tiling, TransposedFilter,
+    WinogradFilter,
 };
 
 use crate::dtype::DType;
 use crate::fallback::{Fallback, Reason, is_float_conv_or_matmul};
-use crate::graph::{Conv, ConvTranspose, Graph, MatMul, Node, Op, ValueId};
+use crate::graph::{Conv, ConvTranspose, Graph, MatMul, Node, Op, Padding, ValueId};
 use crate::schedule::Packing;
-
-/// The most input times output channels for which Winograd's 4x4 tiles pay. Beyond it, their
-/// weights cost more to fetch than they save.
-const MAX_WIDE_TILE_WEIGHTS: usize = 192 * 192;
 
 /// The most ways in which one constant is packed, so that a small program cannot multiply its
 /// weights without end. A node that needs yet another runs its reference loop.
@@ -28,22 +25,11 @@ pub(super) enum PackedWeights {
     Filter(Filter),
 }
 
-#[derive(Clone)]
-pub(super) enum Filter {
-    Direct(Arc<DirectFilter>),
-    Winograd(Arc<WinogradFilter>),
-    Depthwise(Arc<DepthwiseFilter>),
-    Transposed(Arc<TransposedFilter>),
-}
-
 impl PackedWeights {
     fn bytes(&self) -> usize {
         match self {
             Self::Matrix(matrix) => matrix.bytes(),
-            Self::Filter(Filter::Direct(filter)) => filter.bytes(),
-            Self::Filter(Filter::Winograd(filter)) => filter.bytes(),
-            Self::Filter(Filter::Depthwise(filter)) => filter.bytes(),
-            Self::Filter(Filter::Transposed(filter)) => filter.bytes(),
+            Self::Filter(filter) => filter.bytes(),
         }
     }
 }
@@ -55,13 +41,14 @@ enum Algorithm {
     Dense,
     Depthwise,
     Direct { groups: usize },
-    Winograd { side: usize },
+    Winograd(Tiling),
     Transposed { stride: [usize; 2], dilation: [usize; 2] },
 }
 
 /// Packs a model's weights, once for all the nodes that use them in the same way.
 pub(super) struct Packer {
     isa: Isa,
+    threads: usize,
     packed: HashMap<ValueId, Vec<(Algorithm, Packing, PackedWeights)>>,
     /// The number of operands and outputs that still need each value unpacked.
     plain_reads: Vec<usize>,
@@ -70,9 +57,9 @@ pub(super) struct Packer {
 }
 
 impl Packer {
-    pub fn new(graph: &Graph, isa: Isa) -> Self {
+    pub fn new(graph: &Graph, isa: Isa, threads: usize) -> Self {
         let plain_reads = graph.readers().iter().map(Vec::len).collect();
-        Self { isa, packed: HashMap::new(), plain_reads, bytes: graph.constant_bytes() }
+        Self { isa, threads, packed: HashMap::new(), plain_reads, bytes: graph.constant_bytes() }
     }
 
     /// Packs `value` as the right operand of `op`, once for each of `packings`. The result is empty
@@ -99,7 +86,13 @@ impl Packer {
                 Some((.., form)) => forms.push(form.clone()),
                 None if uses >= MAX_USES => return Ok(Vec::new()),
                 None => {
-                    let form = algorithm.pack(self.isa, elements, shape, packing.tile_vectors)?;
+                    let form = algorithm.pack(
+                        self.isa,
+                        self.threads,
+                        elements,
+                        shape,
+                        packing.tile_vectors,
+                    )?;
                     self.bytes += form.bytes();
                     known.push((algorithm, packing, form.clone()));
                     forms.push(form);
@@ -126,6 +119,7 @@ impl Packer {
     pub fn peak_bytes(&self, graph: &Graph, node: &Node) -> usize {
         let growth = match node.op.anchor() {
             Op::MatMul(_) | Op::Sequence(_) => 1,
+            Op::Conv(conv) if conv.window.size[0] > 3 => Tiling::MAX_GROWTH,
             // Winograd's 6x6 tiles for a 3x3 filter, or the zeros of a transposed one.
             Op::Conv(_) | Op::ConvTranspose(_) => 4,
             _ => 0,
@@ -142,10 +136,11 @@ impl Algorithm {
             (Op::MatMul(orders), [_, _]) if *orders == MatMul::default() => Self::Dense,
             (Op::Conv(conv), &[outputs, 1, _, _]) if conv.groups == outputs => Self::Depthwise,
             (Op::Conv(conv), &[outputs, inputs, _, _]) => {
-                match packing.winograd.unwrap_or(winograd_tile(conv, [outputs, inputs])) {
-                    0 => Self::Direct { groups: conv.groups },
-                    side => Self::Winograd { side },
-                }
+                let tiling = match packing.winograd {
+                    Some(side) => (side > 0).then(|| Tiling::of_3x3(side)),
+                    None => winograd_tiling(conv, [outputs, inputs]),
+                };
+                tiling.map_or(Self::Direct { groups: conv.groups }, Self::Winograd)
             }
             (Op::ConvTranspose(conv), _) if packs_densely(conv) => {
                 Self::Transposed { stride: conv.window.stride, dilation: conv.window.dilation }
@@ -157,6 +152,7 @@ impl Algorithm {
     fn pack(
         self,
         isa: Isa,
+        threads: usize,
         elements: &[f32],
         shape: &[usize],
         vectors: Option<usize>,
@@ -173,10 +169,12 @@ impl Algorithm {
             Self::Direct { groups } => {
                 Filter::Direct(DirectFilter::new(isa, elements, filter(), groups, vectors)?.into())
             }
-            Self::Winograd { side } => {
+            Self::Winograd(tiling) => {
                 let channels = [shape[0], shape[1]];
+                let vectors =
+                    vectors.or(WinogradFilter::vectors_for(isa, channels, tiling, threads));
                 Filter::Winograd(
-                    WinogradFilter::new(isa, elements, channels, side, vectors)?.into(),
+                    WinogradFilter::new(isa, elements, channels, tiling, vectors)?.into(),
                 )
             }
             Self::Transposed { stride, dilation } => Filter::Transposed(
@@ -212,15 +210,14 @@ pub(crate) fn fallbacks(graph: &Graph) -> Vec<Fallback> {
     nodes.filter_map(|node| Some(Fallback::new(node, reason(node)?))).collect()
 }
 
-/// The side of Winograd's tiles, or 0 for the direct algorithm.
-fn winograd_tile(&Conv { window, groups }: &Conv, [outputs, inputs]: [usize; 2]) -> usize {
-    match (window.size, window.stride, window.dilation, groups) {
-        // Its transforms would cost more than it saves.
-        _ if outputs.min(inputs) < 8 => 0,
-        ([3, 3], [1, 1], [1, 1], 1) if outputs * inputs <= MAX_WIDE_TILE_WEIGHTS => 4,
-        ([3, 3], [1, 1], [1, 1], 1) => 2,
-        _ => 0,
-    }
+/// Winograd's tiling for a convolution, if one pays.
+fn winograd_tiling(&Conv { window, groups }: &Conv, channels: [usize; 2]) -> Option<Tiling> {
+    let (size, stride, dilation) =
+        (window.size[0], window.stride[0], window.dilation[0].max(window.dilation[1]));
+    let is_square = (window.size, window.stride, groups) == ([size; 2], [stride; 2], 1);
+    // A wide filter without padding often covers its whole image, and fills no tile.
+    let has_room = size <= 3 || window.padding != Padding::Explicit([[0; 2]; 2]);
+    Tiling::best(channels, size, stride, dilation).filter(|_| is_square && has_room)
 }
 
 /// Whether a transposed filter has one group and is dense enough to pack. Packing adds zeros for

@@ -20,10 +20,12 @@ pub(super) fn bytes(op: &Op, step: &Step, primitive: Option<&Primitive>) -> usiz
         (Op::Fused(_), None) => step.outputs[0].count() * step.inputs[0].dtype.size(),
         // A key and a position for each element of one line.
         (&Op::Sort { axis, .. }, None) => 2 * WORD * step.inputs[0].shape[axis],
-        // A score, a class and a row for each candidate of one image, at worst all.
+        // A score, a class and a row for each candidate of one image, at worst all, by class and
+        // again in the queue. Each class also has lists of its own.
         (Op::Detection(Detection::Nms(_)), None) => {
             let images = count(2).saturating_sub(1).max(1);
-            3 * WORD * count(1).div_ceil(images)
+            let classes = step.inputs[1].shape.last().map_or(0, |&classes| classes.min(count(1)));
+            WORD * (2 * 3 * count(1).div_ceil(images) + 24 * classes)
         }
         (Op::Sequence(Sequence::Viterbi), None) => WORD * (count(0) + count(1) + count(2)),
         (Op::Sequence(Sequence::Recurrence { .. }), None) => WORD * (count(1) + count(3)),

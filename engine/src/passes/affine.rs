@@ -38,8 +38,10 @@ pub(super) fn run(graph: &mut Graph, budget: &mut Budget) -> Result<(), Fault> {
         if shift.iter().all(|&shift| shift == 0.0) {
             return Ok(vec![product]);
         }
-        let bias =
-            graph.constant(Tensor::vector(shift.iter().map(|&shift| shift as f32).collect()));
+        // A dead channel's subnormal bias would stay in its sum, and slow every step of that.
+        let flushed =
+            shift.iter().map(|&shift| shift as f32).map(|x| if x.is_subnormal() { 0.0 } else { x });
+        let bias = graph.constant(Tensor::vector(flushed.collect()));
         Ok(vec![graph.map([product, bias], |[product, bias]| product + bias)?])
     })
 }

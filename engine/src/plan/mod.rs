@@ -53,6 +53,9 @@ pub(crate) struct Step {
     pub outputs: Vec<Operand>,
     /// Whether the output overwrites the first input.
     pub in_place: bool,
+    /// How many steps later its result is last read, if that result could be fused away: it is the
+    /// only one, is not empty, is no result of the plan, and has no alias.
+    pub last_read: Option<usize>,
     /// Whether this step runs as one primitive with the next.
     pub fused: bool,
 }
@@ -75,7 +78,7 @@ pub(crate) enum Location {
     /// A constant that the device has taken, and keeps in a form of its own.
     Device(ValueId),
     Arena,
-    /// An intermediate between two fused steps, which is never stored.
+    /// An intermediate between fused steps, which is never stored.
     FusedTemporary,
     /// The tensor that becomes this entry of [`Plan::results`], so that it needs no copy.
     Result(usize),
@@ -106,6 +109,18 @@ impl Operand {
             matches!(&self.location, Location::Constant(tensor) if tensor.len() <= Fact::SMALL);
         size_of::<Self>() + size_of_val(&self.shape[..]) + if folded { self.bytes() } else { 0 }
     }
+}
+
+/// The lengths at which `steps` can be cut so that nothing later needs a result but the last.
+pub(crate) fn closed_lengths(steps: &[Step]) -> impl Iterator<Item = usize> {
+    let mut needed_until = Some(0);
+    steps.iter().enumerate().filter_map(move |(at, step)| {
+        let is_closed = needed_until? <= at;
+        needed_until = needed_until
+            .max(step.last_read.map(|later| at + later))
+            .filter(|_| step.last_read.is_some());
+        is_closed.then_some(at + 1)
+    })
 }
 
 impl Plan {

@@ -141,12 +141,14 @@ impl Hardware {
             _ if ops == [OTHER] => Vec::new(),
             Self::Cpu { threads, max_tile_vectors, .. } => {
                 let values = |parameter| cpu_values(parameter, threads, max_tile_vectors);
-                let winograd = problem.suits_winograd().then_some(&TuningParameter::Winograd);
-                let parameters = winograd
-                    .into_iter()
-                    .chain(cpu_parameters(&ops))
-                    .chain([&TuningParameter::Threads]);
-                parameters.map(|&parameter| (parameter, values(parameter))).collect()
+                let sides = match (problem.suits_winograd(), problem.may_avoid_winograd()) {
+                    (true, _) => values(TuningParameter::Winograd),
+                    (_, true) => vec![0],
+                    _ => Vec::new(),
+                };
+                let others = cpu_parameters(&ops).iter().chain([&TuningParameter::Threads]);
+                let others = others.map(|&parameter| (parameter, values(parameter)));
+                [(TuningParameter::Winograd, sides)].into_iter().chain(others).collect()
             }
             Self::Cuda { .. } => cuda_parameters(&ops, problem),
         };
@@ -175,7 +177,7 @@ fn cpu_parameters(ops: &[&str]) -> &'static [TuningParameter] {
         ["matmul" | "matmul_transposed"] => &[BlockRows, BlockDepth, TasksPerThread, SplitColumns],
         [_, "conv"] => &[TileVectors, BlockRows],
         ["conv_transpose"] => &[TileVectors],
-        ["depthwise"] | [_, "softmax", ..] => &[BlockRows],
+        ["depthwise"] | [_, _, ..] => &[BlockRows],
         _ => &[],
     }
 }

@@ -104,6 +104,17 @@ impl Problem {
             && self.weights.as_ref() == Some(&layer_key.weights)
     }
 
+    /// Whether the problem has a wide or a dilated filter of one group, which the heuristics may
+    /// give to Winograd.
+    pub fn may_avoid_winograd(&self) -> bool {
+        let Some(Weights { shape, dilation, groups: None, .. }) = &self.weights else {
+            return false;
+        };
+        let least = if dilation.is_some() { 3 } else { 4 };
+        self.ops == ["conv"]
+            && matches!(shape[..], [_, _, high, wide] if high == wide && high >= least)
+    }
+
     /// Whether the problem has a 3x3 filter of one group, with stride 1 and no dilation.
     pub fn suits_winograd(&self) -> bool {
         matches!(&self.weights, Some(Weights { shape, stride: None, dilation: None, groups: None })

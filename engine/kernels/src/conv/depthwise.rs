@@ -4,9 +4,10 @@
 use std::io;
 use std::ops::Range;
 
-use super::Geometry;
+use super::geometry::Line;
+use super::{Convolution, Geometry};
 use crate::buffer::Buffer;
-use crate::elementwise::{Activation, Epilogue, PostOps};
+use crate::elementwise::{Activation, PostOps};
 use crate::math::flush;
 use crate::matrix::{Block, Split, TASK_ELEMENTS, TaskGrid, TaskOrder};
 use crate::simd::{Isa, Simd, Vectorized};
@@ -18,6 +19,9 @@ use crate::thread_pool::ParallelContext;
 const PIXELS: usize = 8;
 const DOUBLE: usize = 2 * PIXELS;
 
+/// The output rows whose tiles take turns, so that the cells they share are still in the L1 cache.
+const ROWS_IN_TURN: usize = 4;
+
 /// The most bytes of input that one row of a strip should read, and a strip's least width in
 /// pixels.
 const WINDOW_BYTES: usize = 256 << 10;
@@ -28,8 +32,8 @@ pub struct DepthwiseFilter {
     isa: Isa,
     /// The weights, ordered by vector of channels and then by tap.
     packed: Buffer,
-    channels: usize,
-    size: [usize; 2],
+    pub(super) channels: usize,
+    pub(crate) size: [usize; 2],
 }
 
 impl DepthwiseFilter {
@@ -47,179 +51,156 @@ impl DepthwiseFilter {
         Ok(Self { isa, packed, channels, size })
     }
 
-    /// The resident size of the packed weights, in bytes.
-    pub fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.packed.resident(self.packed.len())
     }
 
-    /// Convolves `x` into `out`. `others` are the inputs after the first of `epilogue`, which must
-    /// have no residual.
-    pub fn run(
-        &self,
-        geometry: &Geometry,
-        x: &[f32],
-        epilogue: &Epilogue,
-        others: &[&[f32]],
-        out: &mut [f32],
-        parallel: &mut ParallelContext,
-    ) {
-        let pixels = parallel.blocking.rows_or((TASK_ELEMENTS / 2).div_ceil(self.channels));
-        let grid = self.grid(geometry, self.channels, pixels);
-        parallel.for_blocks(out, grid, |mut block, scratch| {
-            self.fill(geometry, x, epilogue.post_ops(others), &mut block);
-            epilogue.apply_rest(others, &mut block, scratch);
-        });
+    pub(super) fn grid(&self, geometry: &Geometry, parallel: &ParallelContext) -> TaskGrid {
+        let lines =
+            (geometry.batch * geometry.output[0] / (2 * parallel.threads())).min(ROWS_IN_TURN);
+        let usual = (TASK_ELEMENTS / 2).div_ceil(self.channels).max(lines * geometry.output[1]);
+        let pixels = parallel.blocking.rows_or(usual);
+        let (rows, columns) = (
+            self.strips(geometry, pixels, parallel.threads()),
+            Split::even(self.channels, self.channels),
+        );
+        TaskGrid { rows, columns, order: TaskOrder::Strips }
     }
 
-    pub(crate) fn channels(&self) -> usize {
-        self.channels
-    }
-
-    /// Divides an output of `channels` channels into tasks of about `pixels` pixels. A wide image
-    /// is done in vertical strips, so that an input row is still in cache when the next output row
-    /// needs it.
-    pub(crate) fn grid(&self, geometry: &Geometry, channels: usize, pixels: usize) -> TaskGrid {
+    /// Divides the output into tasks of about `pixels` pixels, for [`TaskOrder::Strips`]. A wide
+    /// image is done in vertical strips, so that an input row is still in cache when the next
+    /// output row needs it, and so is one that has fewer rows than there are threads.
+    pub(crate) fn strips(&self, geometry: &Geometry, pixels: usize, threads: usize) -> Split {
         let (lines, width) = (geometry.batch * geometry.output[0], geometry.output[1]);
         let column_bytes = 4 * self.channels * self.size[0] * geometry.stride[1];
         let strips = width.div_ceil((WINDOW_BYTES / column_bytes).max(MIN_STRIP));
-        let rows = match strips {
-            1 => Split::even(lines * width, (pixels / width).max(1) * width),
+        let for_threads = if threads > lines { (2 * threads).div_ceil(lines) } else { 1 };
+        let strips = strips.max(for_threads.min(width / DOUBLE));
+        match strips {
+            1 => Split::even(lines * width, ((pixels + width / 2) / width).max(1) * width),
             _ => Split {
                 groups: lines,
                 group: width,
                 piece: width.div_ceil(strips).next_multiple_of(PIXELS),
             },
-        };
-        TaskGrid { rows, columns: Split::even(channels, channels), order: TaskOrder::Strips }
-    }
-
-    /// The input to prefetch for the task that follows the one for `pixels`.
-    pub(crate) fn upcoming<'a>(
-        &self,
-        geometry: &Geometry,
-        x: &'a [f32],
-        pixels: Range<usize>,
-    ) -> [&'a [f32]; 2] {
-        let distance = pixels.len().max(geometry.output[1]);
-        geometry.fresh_input(
-            x,
-            self.channels,
-            self.size[0],
-            pixels.start + distance..pixels.end + distance,
-        )
-    }
-
-    /// Computes a block of pixels, with all their channels.
-    pub(crate) fn fill(
-        &self,
-        geometry: &Geometry,
-        x: &[f32],
-        post_ops: PostOps,
-        block: &mut Block,
-    ) {
-        assert!(post_ops.residual.is_none() && block.stride() == self.channels);
-        geometry.check(x, self.channels, self.size, DOUBLE);
-        let (pixels, width, mut rest) = (block.rows(), geometry.output[1], block.as_mut_slice());
-        for number in pixels.start / width..pixels.end.div_ceil(width) {
-            let columns =
-                pixels.start.saturating_sub(number * width)..width.min(pixels.end - number * width);
-            let out =
-                rest.split_off_mut(..columns.len() * self.channels).expect("the block has them");
-            self.fill_row(geometry, x, (number, columns), post_ops, out);
         }
     }
 
-    fn fill_row(
-        &self,
-        geometry: &Geometry,
-        x: &[f32],
-        (number, columns): (usize, Range<usize>),
-        post_ops: PostOps,
-        out: &mut [f32],
-    ) {
-        let (image, row) = (number / geometry.output[0], number % geometry.output[0]);
-        let ([height, width], dilation) = (geometry.input, geometry.dilation[0]);
-        let top = geometry.cell(0, row, 0);
-        let taps_to = |y: isize| ((y - top).max(0) as usize).div_ceil(dilation).min(self.size[0]);
-        let image = &x[image * height * width * self.channels..][..height * width * self.channels];
-        let line = OutputRow {
-            filter: self,
-            geometry,
-            image,
-            top,
-            tap_rows: taps_to(0)..taps_to(height as isize),
-            columns,
-            post_ops,
-            out,
+    /// Computes a block of pixels, with all their channels.
+    pub(super) fn fill(&self, conv: &Convolution, block: &mut Block) {
+        assert!(conv.post_ops.residual.is_none() && block.stride() == self.channels);
+        conv.geometry.check(self.channels, self.size, DOUBLE);
+        let (lines, mut rest) = (conv.geometry.lines(block.rows()), block.as_mut_slice());
+        let row = |line: Line| {
+            let out = rest.split_off_mut(..line.columns.len() * self.channels);
+            self.output_row(conv, line, out.expect("the block has them"))
         };
+        let mut rows = Vec::from_iter(lines.map(row));
+        for alike in rows.chunk_by_mut(|one, next| one.columns == next.columns) {
+            alike.chunks_mut(ROWS_IN_TURN).for_each(|rows| self.fill_rows(conv, rows));
+        }
+    }
+
+    fn output_row<'a>(
+        &self,
+        conv: &Convolution<'a>,
+        Line { image, row, columns }: Line,
+        out: &'a mut [f32],
+    ) -> OutputRow<'a> {
+        let (geometry, [height, width]) = (conv.geometry, conv.geometry.input);
+        let (top, dilation) = (geometry.cell(0, row, 0), geometry.dilation[0]);
+        let taps_to = |y: isize| ((y - top).max(0) as usize).div_ceil(dilation).min(self.size[0]);
+        let (tap_rows, length) = (taps_to(0)..taps_to(height as isize), width * self.channels);
+        let input = match tap_rows.len() {
+            0 => &[],
+            count => {
+                let first = image * height + geometry.cell(0, row, tap_rows.start) as usize;
+                &conv.x.at(first * length)[..((count - 1) * dilation + 1) * length]
+            }
+        };
+        OutputRow { input, tap_rows, columns, out }
+    }
+
+    fn fill_rows(&self, conv: &Convolution, rows: &mut [OutputRow]) {
+        let Convolution { geometry, post_ops, .. } = *conv;
+        let rows = Rows { filter: self, geometry, post_ops, rows };
         // With a known width and stride, a loaded pixel serves every tap that covers it.
         match (self.size[1], geometry.stride[1], geometry.dilation[1]) {
-            (3, 1, 1) => self.isa.run(DepthwiseKernel::<3, 1>(line)),
-            (3, 2, 1) => self.isa.run(DepthwiseKernel::<3, 2>(line)),
-            (5, 1, 1) => self.isa.run(DepthwiseKernel::<5, 1>(line)),
-            (5, 2, 1) => self.isa.run(DepthwiseKernel::<5, 2>(line)),
-            _ => self.isa.run(DepthwiseKernel::<ANY, ANY>(line)),
+            (3, 1, 1) => self.isa.run(DepthwiseKernel::<3, 1>(rows)),
+            (3, 2, 1) => self.isa.run(DepthwiseKernel::<3, 2>(rows)),
+            (5, 1, 1) => self.isa.run(DepthwiseKernel::<5, 1>(rows)),
+            (5, 2, 1) => self.isa.run(DepthwiseKernel::<5, 2>(rows)),
+            (7, 1, 1) => self.isa.run(DepthwiseKernel::<7, 1>(rows)),
+            (7, 2, 1) => self.isa.run(DepthwiseKernel::<7, 2>(rows)),
+            (9, 1, 1) => self.isa.run(DepthwiseKernel::<9, 1>(rows)),
+            _ => self.isa.run(DepthwiseKernel::<ANY, ANY>(rows)),
         }
     }
 }
 
-/// One row of output. It exists only within [`DepthwiseFilter::fill`], which has checked the
-/// geometry.
-struct OutputRow<'a> {
+/// Rows of output that have the same columns. They exist only within [`DepthwiseFilter::fill`],
+/// which has checked the geometry.
+struct Rows<'a, 'b> {
     filter: &'a DepthwiseFilter,
     geometry: &'a Geometry,
-    image: &'a [f32],
-    /// The input row under the window's first row.
-    top: isize,
+    post_ops: PostOps<'a>,
+    rows: &'a mut [OutputRow<'b>],
+}
+
+struct OutputRow<'a> {
+    /// The input's rows, from the first of `tap_rows` to the last.
+    input: &'a [f32],
     /// The window's rows that are inside the image.
     tap_rows: Range<usize>,
     /// The columns of the row that `out` covers.
     columns: Range<usize>,
-    post_ops: PostOps<'a>,
     out: &'a mut [f32],
 }
 
 /// Stands for a filter width and a stride that are known only at run time.
 const ANY: usize = 0;
 
-struct DepthwiseKernel<'a, const WIDTH: usize, const STRIDE: usize>(OutputRow<'a>);
+struct DepthwiseKernel<'a, 'b, const WIDTH: usize, const STRIDE: usize>(Rows<'a, 'b>);
 
-impl<const WIDTH: usize, const STRIDE: usize> Vectorized for DepthwiseKernel<'_, WIDTH, STRIDE> {
+impl<const WIDTH: usize, const STRIDE: usize> Vectorized
+    for DepthwiseKernel<'_, '_, WIDTH, STRIDE>
+{
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(mut self, s: S) {
-        let OutputRow { filter, geometry, post_ops, .. } = self.0;
-        let columns = self.0.columns.clone();
-        assert_eq!(self.0.out.len(), columns.len() * filter.channels);
-        let (whole, activation) = (filter.channels / S::LANES * S::LANES, &post_ops.activation);
+        let Rows { filter, geometry, post_ops, .. } = self.0;
+        let columns = self.0.rows[0].columns.clone();
+        let activation = &post_ops.activation;
+        // A last vector of channels that is not full is loaded whole, and runs into these pixels.
+        let overread = (filter.channels.next_multiple_of(S::LANES) - 1) / filter.channels;
         let mut first = columns.start;
         while first < columns.end {
             let inside = |pixels: usize| {
                 geometry.cell(1, first, 0) >= 0
                     && geometry.cell(1, first + pixels - 1, filter.size[1] - 1)
-                        < geometry.input[1] as isize
+                        < geometry.input[1] as isize - overread as isize
                     && first + pixels <= columns.end
             };
-            let double = const { S::REGISTERS >= 32 && STRIDE == 1 }
-                && whole == filter.channels
-                && inside(DOUBLE);
+            let double = const { S::REGISTERS >= 32 && STRIDE == 1 } && inside(DOUBLE);
             let single = inside(PIXELS);
             // SAFETY: `first` is in the line, `inside` has vouched for the tiles that claim to be
             // so, and the channels are the filter's.
             unsafe {
-                for at in (0..whole).step_by(S::LANES) {
-                    if double {
-                        self.tile::<S, DOUBLE, true>(s, first, at, S::LANES, activation);
-                    } else if single {
-                        self.tile::<S, PIXELS, true>(s, first, at, S::LANES, activation);
-                    } else {
-                        self.tile::<S, PIXELS, false>(s, first, at, S::LANES, activation);
+                for at in (0..filter.channels).step_by(S::LANES) {
+                    let lanes = S::LANES.min(filter.channels - at);
+                    for row in 0..self.0.rows.len() {
+                        let corner = [row, first, at];
+                        if double {
+                            self.tile::<S, DOUBLE, true>(s, corner, lanes, activation);
+                        } else if single {
+                            self.tile::<S, PIXELS, true>(s, corner, lanes, activation);
+                        } else if lanes == S::LANES {
+                            self.tile::<S, PIXELS, false>(s, corner, S::LANES, activation);
+                        } else {
+                            self.tile::<S, PIXELS, false>(s, corner, lanes, activation);
+                        }
                     }
-                }
-                if whole < filter.channels {
-                    let rest = filter.channels - whole;
-                    self.tile::<S, PIXELS, false>(s, first, whole, rest, activation);
                 }
             }
             first += if double { DOUBLE } else { PIXELS };
@@ -227,22 +208,23 @@ impl<const WIDTH: usize, const STRIDE: usize> Vectorized for DepthwiseKernel<'_,
     }
 }
 
-impl<const WIDTH: usize, const STRIDE: usize> DepthwiseKernel<'_, WIDTH, STRIDE> {
+impl<const WIDTH: usize, const STRIDE: usize> DepthwiseKernel<'_, '_, WIDTH, STRIDE> {
     /// Computes `lanes` channels of `COUNT` pixels, from pixel `first` on.
     ///
     /// # Safety
     /// Those channels must exist and fit in a vector, and `out` must have the first pixel. If the
-    /// pixels are `INSIDE` it must have all, and none may have padding to its left or right.
+    /// pixels are `INSIDE` it must have all, none may have padding to its left or right, and
+    /// the row must have a whole vector at each of their cells.
     #[inline(always)]
     unsafe fn tile<S: Simd, const COUNT: usize, const INSIDE: bool>(
         &mut self,
         s: S,
-        first: usize,
-        channel: usize,
+        [row, first, channel]: [usize; 3],
         lanes: usize,
         activation: &Activation,
     ) {
-        let OutputRow { filter, geometry, image, top, post_ops, .. } = self.0;
+        let Rows { filter, geometry, post_ops, .. } = self.0;
+        let row = &mut self.0.rows[row];
         let (channels, [rows, columns], width) = (filter.channels, filter.size, geometry.input[1]);
         let left = geometry.cell(1, first, 0);
         let bias = match post_ops.bias {
@@ -257,9 +239,9 @@ impl<const WIDTH: usize, const STRIDE: usize> DepthwiseKernel<'_, WIDTH, STRIDE>
         // and the tests of each column keep the loads inside the image. The stores are of pixels
         // that the line has.
         unsafe {
-            for ky in self.0.tap_rows.clone() {
-                let y = (top + (ky * geometry.dilation[0]) as isize) as usize;
-                let line = image.as_ptr().add(y * width * channels + channel);
+            for ky in row.tap_rows.clone() {
+                let y = (ky - row.tap_rows.start) * geometry.dilation[0];
+                let line = row.input.as_ptr().add(y * width * channels + channel);
                 let weights = weights.add(ky * columns * S::LANES);
                 if WIDTH == ANY {
                     for kx in 0..columns {
@@ -285,7 +267,10 @@ impl<const WIDTH: usize, const STRIDE: usize> DepthwiseKernel<'_, WIDTH, STRIDE>
                     ($($column:literal)+) => {$(
                         let x = (left + $column) as usize;
                         if $column < (COUNT - 1) * STRIDE + WIDTH && (INSIDE || x < width) {
-                            let value = if lanes == S::LANES { s.load(line.add(x * channels)) } else { s.load_first(line.add(x * channels), lanes) };
+                            let value = match INSIDE || lanes == S::LANES {
+                                true => s.load(line.add(x * channels)),
+                                false => s.load_first(line.add(x * channels), lanes),
+                            };
                             for pixel in 0..COUNT {
                                 if let Some(&tap) = taps.get(($column as usize).wrapping_sub(pixel * STRIDE)) {
                                     sums[pixel] = s.mul_add(value, tap, sums[pixel]);
@@ -294,14 +279,13 @@ impl<const WIDTH: usize, const STRIDE: usize> DepthwiseKernel<'_, WIDTH, STRIDE>
                         }
                     )+};
                 }
-                debug_assert!((COUNT - 1) * STRIDE + WIDTH <= 20);
-                each_column!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19);
+                debug_assert!((COUNT - 1) * STRIDE + WIDTH <= 24);
+                each_column!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23);
             }
             activation.apply(s, &mut sums);
-            let out =
-                self.0.out.as_mut_ptr().add((first - self.0.columns.start) * channels + channel);
+            let out = row.out.as_mut_ptr().add((first - row.columns.start) * channels + channel);
             for pixel in 0..COUNT {
-                if INSIDE || first + pixel < self.0.columns.end {
+                if INSIDE || first + pixel < row.columns.end {
                     s.store_first(out.add(pixel * channels), lanes, sums[pixel]);
                 }
             }

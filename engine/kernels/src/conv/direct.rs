@@ -4,19 +4,19 @@
 use std::io;
 use std::ops::Range;
 
-use super::Geometry;
-use crate::blocking::Blocking;
-use crate::elementwise::{Epilogue, PostOps};
+use super::geometry::Line;
+use super::{Convolution, Geometry};
 use crate::gemm::{self, IndirectRows, PackedMatrix, PanelLayout};
-use crate::matrix::Block;
+use crate::matrix::{Block, TaskGrid};
 use crate::simd::Isa;
+use crate::slab::Slab;
 use crate::thread_pool::ParallelContext;
 
 /// A filter of any size, in any number of groups.
 pub struct DirectFilter {
     /// A matrix for each group, with a row for each `[y, x, input channel]`.
     pub(super) packed: PackedMatrix,
-    size: [usize; 2],
+    pub(crate) size: [usize; 2],
     group_inputs: usize,
 }
 
@@ -32,6 +32,7 @@ impl DirectFilter {
     ) -> io::Result<Self> {
         let [outputs, inputs, height, width] = shape;
         let layout = PanelLayout::new(isa, height * width * inputs, outputs / groups, vectors);
+        let layout = if groups == 1 { layout.folded(inputs) } else { layout };
         let mut packed = PackedMatrix::zeroed(layout, groups)?;
         for (group, filter) in weights.chunks_exact(weights.len() / groups).enumerate() {
             layout.by_input(filter, height * width, |input, first, taps| {
@@ -43,73 +44,36 @@ impl DirectFilter {
         Ok(Self { packed, size: [height, width], group_inputs: inputs })
     }
 
-    /// Packs a filter of one group. `weight` maps an output channel, an input channel and a tap to
-    /// a weight.
-    pub(super) fn from_fn(
-        isa: Isa,
-        [group_outputs, group_inputs, height, width]: [usize; 4],
-        vectors: Option<usize>,
-        weight: impl Fn(usize, usize, usize) -> f32,
-    ) -> io::Result<Self> {
-        let layout = PanelLayout::new(isa, height * width * group_inputs, group_outputs, vectors);
-        let packed = PackedMatrix::new(layout, |depth, first, row| {
-            let (tap, input) = (depth / group_inputs, depth % group_inputs);
-            row.iter_mut().zip(first..).for_each(|(x, output)| *x = weight(output, input, tap));
-        })?;
-        Ok(Self { packed, size: [height, width], group_inputs })
+    pub(super) fn inputs(&self) -> usize {
+        self.group_inputs * self.packed.count
     }
 
-    /// The resident size of the packed weights, in bytes.
-    pub fn bytes(&self) -> usize {
-        self.packed.bytes()
+    /// Whether each output pixel is computed from the same pixel of the input alone.
+    pub(crate) fn is_pointwise(&self, geometry: &Geometry) -> bool {
+        (self.size, geometry.stride, geometry.padding) == ([1, 1], [1, 1], [0, 0])
+            && geometry.output == geometry.input
     }
 
-    /// Convolves `x` into `out`. `others` are the epilogue's inputs after the first.
-    pub fn run(
-        &self,
-        geometry: &Geometry,
-        x: &[f32],
-        epilogue: &Epilogue,
-        others: &[&[f32]],
-        out: &mut [f32],
-        parallel: &mut ParallelContext,
-    ) {
+    pub(super) fn grid(&self, geometry: &Geometry, parallel: &ParallelContext) -> TaskGrid {
         let pixels = geometry.batch * geometry.output[0] * geometry.output[1];
-        let (grid, blocking) = (
-            gemm::grid(self.packed.layout, pixels, self.packed.count, parallel),
-            parallel.blocking,
-        );
-        parallel.for_blocks(out, grid, |mut block, scratch| {
-            let [workspace] = scratch.split([self.workspace_len(geometry, block.rows().len())]);
-            self.convolve(geometry, x, epilogue.post_ops(others), blocking, &mut block, workspace);
-            epilogue.apply_rest(others, &mut block, scratch);
-        });
+        gemm::grid(self.packed.layout, pixels, self.packed.count, parallel)
     }
 
-    /// Computes a block of the matrix of output pixels by channels, within one group.
-    pub(super) fn convolve(
-        &self,
-        geometry: &Geometry,
-        x: &[f32],
-        post_ops: PostOps,
-        blocking: Blocking,
-        block: &mut Block,
-        workspace: &mut [f32],
-    ) {
-        let (start, group_outputs) = (block.columns().start, self.packed.layout.columns);
-        let group = start / group_outputs;
-        let (pixels, channels) = (block.rows(), self.group_inputs * self.packed.count);
-        let next = pixels.end..pixels.end + pixels.len();
-        let windows = self
-            .windows(geometry, &x[group * self.group_inputs..], pixels, workspace)
-            .followed_by(geometry.fresh_input(x, channels, self.size[0], next));
-        gemm::multiply(
-            &windows,
-            self.packed.matrix(group, blocking),
-            start % group_outputs,
-            post_ops,
-            block,
-        );
+    /// Computes a block of the matrix of output pixels by channels.
+    pub(super) fn fill(&self, conv: &Convolution, block: &mut Block, workspace: &mut [f32]) {
+        let (columns, group_outputs) = (block.columns(), self.packed.layout.columns);
+        for group in columns.start / group_outputs..columns.end.div_ceil(group_outputs) {
+            let first = group * group_outputs;
+            let own = columns.start.max(first)..columns.end.min(first + group_outputs);
+            let windows = self.windows(conv.geometry, conv.x, group, block.rows(), workspace);
+            gemm::multiply(
+                &windows.followed_by(conv.ahead),
+                self.packed.matrix(group, conv.blocking),
+                own.start - first,
+                conv.post_ops,
+                &mut block.with_columns(own),
+            );
+        }
     }
 
     /// The floats of workspace that [`DirectFilter::windows`] may need for `pixels` pixels.
@@ -130,82 +94,63 @@ impl DirectFilter {
     fn windows<'a>(
         &self,
         geometry: &Geometry,
-        x: &'a [f32],
+        x: Slab<'a>,
+        group: usize,
         pixels: Range<usize>,
         workspace: &'a mut [f32],
     ) -> IndirectRows<'a> {
-        let ([height, width], channels) = (geometry.input, self.group_inputs * self.packed.count);
-        if self.size == [1, 1]
-            && (geometry.output, geometry.stride, geometry.padding)
-                == (geometry.input, [1, 1], [0, 0])
-        {
+        let ([height, width], channels) = (geometry.input, self.inputs());
+        let from = |pixel: usize| x.at(pixel * channels + group * self.group_inputs);
+        if self.is_pointwise(geometry) {
             return IndirectRows::strided(
-                &x[pixels.start * channels..],
+                from(pixels.start),
                 pixels.len(),
                 channels,
                 self.group_inputs,
             );
         }
         let cells = self.run_cells(geometry);
-        let run_length = cells * self.group_inputs;
-        let mut rows = IndirectRows::with_capacity(
-            pixels.len(),
-            self.size[0] * self.size[1] / cells,
-            run_length,
-        );
+        let (run_length, runs_across) = (cells * self.group_inputs, self.size[1] / cells);
         let (zeros, mut spare) = workspace.split_at_mut(run_length);
         zeros.fill(0.0);
+        let mut rows = IndirectRows::repeating(zeros, pixels.len(), self.size[0] * runs_across);
 
-        let taps: Vec<_> = (0..self.size[0])
-            .flat_map(|ky| (0..self.size[1]).step_by(cells).map(move |kx| (ky, kx)))
-            .collect();
-        let offset = |&(ky, kx): &(usize, usize)| {
-            (ky * geometry.dilation[0] * width + kx * geometry.dilation[1]) * channels
-        };
-        let offsets: Vec<_> = taps.iter().map(offset).collect();
-        let [inner_rows, inner_columns] = [0, 1].map(|axis| geometry.inner(axis, self.size[axis]));
-        let across = geometry.output[1];
-        for line in pixels.start / across..pixels.end.div_ceil(across) {
-            let (image, row) = (line / geometry.output[0], line % geometry.output[0]);
-            let from =
-                |y: usize, column: usize| &x[((image * height + y) * width + column) * channels..];
-            let mut columns =
-                pixels.start.saturating_sub(line * across)..across.min(pixels.end - line * across);
-            while let Some(column) = columns.next() {
-                if inner_rows.contains(&row) && inner_columns.contains(&column) {
-                    columns.start = columns.end.min(inner_columns.end);
-                    let corner = from(
-                        geometry.cell(0, row, 0) as usize,
-                        geometry.cell(1, column, 0) as usize,
-                    );
-                    rows.push_windows(
-                        corner,
-                        columns.start - column,
-                        geometry.stride[1] * channels,
-                        &offsets,
-                    );
-                    continue;
-                }
-                for &(ky, kx) in &taps {
-                    let (y, left) =
-                        (geometry.cell(0, row, ky) as usize, geometry.cell(1, column, kx));
-                    let inside = left.max(0)..(left + cells as isize).min(width as isize);
-                    if y >= height || inside.is_empty() {
-                        rows.push(zeros);
-                    } else if inside.len() == cells {
-                        rows.push(from(y, left as usize));
-                    } else {
+        let mut done = 0;
+        for Line { image, row, columns } in geometry.lines(pixels) {
+            let place = |column: usize| done + column - columns.start;
+            for kx in 0..runs_across {
+                let inner = geometry.inner_columns(kx, cells);
+                let first = inner.start.clamp(columns.start, columns.end);
+                let inner = first..inner.end.clamp(first, columns.end);
+                for ky in 0..self.size[0] {
+                    let (y, run) = (geometry.cell(0, row, ky) as usize, ky * runs_across + kx);
+                    if y >= height {
+                        continue;
+                    }
+                    let line = (image * height + y) * width;
+                    if !inner.is_empty() {
+                        let corner = from(line + geometry.cell(1, inner.start, kx) as usize);
+                        let step = geometry.stride[1] * channels;
+                        rows.set(place(inner.start)..place(inner.end), run, corner, step);
+                    }
+                    for column in (columns.start..inner.start).chain(inner.end..columns.end) {
+                        let left = geometry.cell(1, column, kx);
+                        let inside = left.max(0)..(left + cells as isize).min(width as isize);
+                        if inside.is_empty() {
+                            continue;
+                        }
                         let copy =
                             spare.split_off_mut(..run_length).expect("there is room for the edges");
                         let (skipped, length) =
                             ((inside.start - left) as usize * channels, inside.len() * channels);
                         copy.fill(0.0);
                         copy[skipped..][..length]
-                            .copy_from_slice(&from(y, inside.start as usize)[..length]);
-                        rows.push(copy);
+                            .copy_from_slice(&from(line + inside.start as usize)[..length]);
+                        rows.set(place(column)..place(column) + 1, run, copy, 0);
                     }
                 }
             }
+            done += columns.len();
         }
         rows
     }

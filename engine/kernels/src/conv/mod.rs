@@ -3,94 +3,140 @@
 
 mod depthwise;
 mod direct;
-mod pointwise;
+mod geometry;
+mod stem;
 mod transposed;
 mod winograd;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 pub use depthwise::DepthwiseFilter;
 pub use direct::DirectFilter;
-pub use pointwise::InputProducer;
+pub use geometry::Geometry;
 pub use transposed::TransposedFilter;
-pub use winograd::WinogradFilter;
+pub use winograd::{Tiling, WinogradFilter};
 
-use crate::size::checked_product;
+use crate::blocking::Blocking;
+use crate::buffer::Scratch;
+use crate::elementwise::{Epilogue, PostOps};
+use crate::matrix::Block;
+use crate::slab::Slab;
+use crate::thread_pool::ParallelContext;
 
-/// The sizes of a 2-D convolution over a batch of images. Each pair is `[height, width]`.
-#[derive(Debug, Clone, Copy)]
-pub struct Geometry {
-    /// How many images there are.
-    pub batch: usize,
-    /// The size of an input image.
-    pub input: [usize; 2],
-    /// The size of an output image.
-    pub output: [usize; 2],
-    /// The distance between positions of the window.
-    pub stride: [usize; 2],
-    /// The distance between taps of the window.
-    pub dilation: [usize; 2],
-    /// The padding at the top and on the left. The other two sides follow from `output`.
-    pub padding: [usize; 2],
+/// A packed filter of any kind. Clones share the weights.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub enum Filter {
+    Direct(Arc<DirectFilter>),
+    Winograd(Arc<WinogradFilter>),
+    Depthwise(Arc<DepthwiseFilter>),
+    Transposed(Arc<TransposedFilter>),
 }
 
-impl Geometry {
-    /// Panics unless `x` holds exactly these images, none of them empty, and [`Geometry::cell`]
-    /// cannot overflow for a window of `size`, even `overshoot` positions past the last.
-    fn check(&self, x: &[f32], channels: usize, size: [usize; 2], overshoot: usize) {
-        let image = checked_product([self.input[0], self.input[1], channels]);
-        assert!(
-            image > 0 && x.len() == checked_product([self.batch, image]),
-            "the input does not match"
-        );
-        for axis in 0..2 {
-            let parts = [
-                checked_product([self.output[axis].saturating_add(overshoot), self.stride[axis]]),
-                checked_product([size[axis], self.dilation[axis]]),
-                self.padding[axis],
-                self.input[axis],
-            ];
-            let reach = parts.into_iter().fold(0, usize::saturating_add);
-            assert!(reach < isize::MAX as usize, "a size overflows");
+impl Filter {
+    /// The resident size of the packed weights, in bytes.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Direct(filter) => filter.packed.bytes(),
+            Self::Winograd(filter) => filter.bytes(),
+            Self::Depthwise(filter) => filter.bytes(),
+            Self::Transposed(filter) => filter.bytes(),
         }
     }
 
-    /// The output positions at which a window of `size` taps touches no padding.
-    fn inner(&self, axis: usize, size: usize) -> Range<usize> {
-        let starts = (self.input[axis] + self.padding[axis])
-            .saturating_sub((size - 1) * self.dilation[axis]);
-        self.padding[axis].div_ceil(self.stride[axis])..starts.div_ceil(self.stride[axis])
+    /// Whether the kernel can add a residual in registers.
+    pub fn takes_residual(&self) -> bool {
+        matches!(self, Self::Direct(_) | Self::Winograd(_))
     }
 
-    /// Estimates the part of `x` that windows of `height` rows at these output pixels are the first
-    /// to read. It comes in two halves, for prefetching.
-    fn fresh_input<'a>(
+    /// Convolves `x` into `out`. `others` are the epilogue's inputs after the first.
+    pub fn run(
         &self,
-        x: &'a [f32],
-        channels: usize,
-        height: usize,
-        pixels: Range<usize>,
-    ) -> [&'a [f32]; 2] {
-        let [lines, width] = self.output;
-        let place = |pixel: usize| {
-            let (image, row) = (pixel / width / lines, pixel / width % lines);
-            let top = self.cell(0, row, height - 1) + 1 - self.stride[0] as isize;
-            let line = image * self.input[0] + top.clamp(0, self.input[0] as isize) as usize;
-            (line * self.input[1] + pixel % width * self.stride[1]) * channels
+        geometry: &Geometry,
+        x: &[f32],
+        epilogue: &Epilogue,
+        others: &[&[f32]],
+        out: &mut [f32],
+        parallel: &mut ParallelContext,
+    ) {
+        let grid = match self {
+            Self::Direct(filter) => filter.grid(geometry, parallel),
+            Self::Winograd(filter) => filter.grid(geometry, parallel),
+            Self::Depthwise(filter) => filter.grid(geometry, parallel),
+            Self::Transposed(filter) => filter.grid(geometry),
         };
-        let run =
-            |start: usize, length: usize| &x[start.min(x.len())..(start + length).min(x.len())];
-        let (start, length) = (place(pixels.start), pixels.len() * self.stride[1] * channels);
-        if pixels.len() < width && self.stride[0] > 1 {
-            return [run(start, length), run(start + self.input[1] * channels, length)];
-        }
-        crate::gemm::halves(x, start, length * self.stride[0])
+        let blocking = parallel.blocking;
+        parallel.for_blocks(out, grid, |mut block, scratch| {
+            let (x, pixels, post_ops) = (x.into(), block.rows(), epilogue.post_ops(others));
+            let ahead = self.upcoming(geometry, x, pixels);
+            self.fill(&Convolution { geometry, x, post_ops, ahead, blocking }, &mut block, scratch);
+            epilogue.apply_rest(others, &mut block, scratch);
+        });
     }
 
-    /// The input cell under `tap` when the window is at `position`; it may be outside the image.
-    #[inline(always)]
-    fn cell(&self, axis: usize, position: usize, tap: usize) -> isize {
-        (position * self.stride[axis] + tap * self.dilation[axis]) as isize
-            - self.padding[axis] as isize
+    /// Computes a block of the matrix of output pixels by channels.
+    pub(crate) fn fill(&self, conv: &Convolution, block: &mut Block, scratch: &mut Scratch) {
+        match self {
+            Self::Direct(filter) => {
+                let [workspace] =
+                    scratch.split([filter.workspace_len(conv.geometry, block.rows().len())]);
+                filter.fill(conv, block, workspace);
+            }
+            Self::Winograd(filter) => filter.fill(conv, block, scratch),
+            Self::Depthwise(filter) => filter.fill(conv, block),
+            Self::Transposed(filter) => filter.fill(conv, block, scratch),
+        }
     }
+
+    /// The input to prefetch for the task that follows the one for `pixels`.
+    pub(crate) fn upcoming<'a>(
+        &self,
+        geometry: &Geometry,
+        x: Slab<'a>,
+        pixels: Range<usize>,
+    ) -> Option<[&'a [f32]; 2]> {
+        let (channels, height, distance) = match self {
+            Self::Direct(filter) => (filter.inputs(), filter.size[0], pixels.len()),
+            // Its tasks go down strips.
+            Self::Depthwise(filter) => {
+                (filter.channels, filter.size[0], pixels.len().max(geometry.output[1]))
+            }
+            Self::Winograd(_) | Self::Transposed(_) => return None,
+        };
+        geometry.check(channels, [height, 1], 0);
+        let next = pixels.start + distance..pixels.end + distance;
+        Some(geometry.fresh_input(x, channels, height, next))
+    }
+
+    /// The output rows that the kernel computes together, unless it can compute any pixels.
+    pub(crate) fn row_unit(&self, geometry: &Geometry) -> Option<usize> {
+        match self {
+            Self::Direct(_) | Self::Depthwise(_) => None,
+            Self::Winograd(filter) => Some(filter.row_unit(geometry)),
+            Self::Transposed(_) => Some(1),
+        }
+    }
+
+    /// The input pixels that the kernel reads for these output pixels, of which there must be some.
+    pub(crate) fn reads(&self, geometry: &Geometry, pixels: Range<usize>) -> Range<usize> {
+        match self {
+            Self::Direct(filter) if filter.is_pointwise(geometry) => pixels,
+            Self::Direct(filter) => geometry.reads(filter.size[0], pixels),
+            Self::Depthwise(filter) => geometry.reads(filter.size[0], pixels),
+            Self::Winograd(filter) => filter.reads(geometry, pixels),
+            Self::Transposed(filter) => filter.reads(geometry, pixels),
+        }
+    }
+}
+
+/// The operands of a convolution, for the computing of one block.
+#[derive(Clone, Copy)]
+pub(crate) struct Convolution<'a> {
+    pub geometry: &'a Geometry,
+    pub x: Slab<'a>,
+    pub post_ops: PostOps<'a>,
+    /// The memory to prefetch meanwhile.
+    pub ahead: Option<[&'a [f32]; 2]>,
+    pub blocking: Blocking,
 }

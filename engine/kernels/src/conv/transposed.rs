@@ -1,23 +1,25 @@
-//! Transposed convolution as an ordinary convolution and a pixel shuffle. Each input position gives
-//! a `stride` by `stride` patch of the output. The patch's cells are computed as extra output
-//! channels, and then scattered to their pixels.
+//! Transposed convolution as ordinary convolutions. Each input position gives a `stride` by
+//! `stride` patch of the output. Each row of the patch has a filter of its own, whose output
+//! channels are that row's cells, so its result is an output row as that lies in memory.
 
 use std::io;
+use std::ops::Range;
 
-use super::{DirectFilter, Geometry};
-use crate::elementwise::{Epilogue, PostOps};
-use crate::matrix::{Block, Split, TASK_ELEMENTS};
+use super::{Convolution, DirectFilter, Geometry};
+use crate::buffer::Scratch;
+use crate::elementwise::PostOps;
+use crate::matrix::{Block, Split, TASK_ELEMENTS, TaskGrid, TaskOrder};
 use crate::simd::Isa;
-use crate::thread_pool::ParallelContext;
 
 /// The number of patches that are computed at a time.
-const BLOCK_PATCHES: usize = 96;
+const BLOCK_PATCHES: usize = 192;
 
 /// A filter of one group, for one stride and dilation.
 pub struct TransposedFilter {
-    patches: DirectFilter,
+    /// The filter for each row of a patch.
+    phases: Vec<DirectFilter>,
     /// How many input positions reach each patch.
-    reach: [usize; 2],
+    pub(crate) reach: [usize; 2],
     channels: usize,
 }
 
@@ -27,130 +29,94 @@ impl TransposedFilter {
     pub fn new(
         isa: Isa,
         weights: &[f32],
-        shape: [usize; 4],
+        [inputs, channels, height, width]: [usize; 4],
         stride: [usize; 2],
         dilation: [usize; 2],
         vectors: Option<usize>,
     ) -> io::Result<Self> {
-        let [inputs, channels, height, width] = shape;
         let size = [height, width];
         let reach =
             [0, 1].map(|axis| (dilation[axis] * (size[axis] - 1) + 1).div_ceil(stride[axis]));
-        let outputs = stride[0] * stride[1] * channels;
-        let patches = DirectFilter::from_fn(
-            isa,
-            [outputs, inputs, reach[0], reach[1]],
-            vectors,
-            |output, input, tap| {
-                let (cell, channel) = (output / channels, output % channels);
-                let (cell, tap) =
-                    ([cell / stride[1], cell % stride[1]], [tap / reach[1], tap % reach[1]]);
-                // The tap of the original filter, if any, that takes this input to this cell.
-                let [y, x] = [0, 1].map(|axis| {
-                    let distance = (reach[axis] - 1 - tap[axis]) * stride[axis] + cell[axis];
-                    Some(distance / dilation[axis])
-                        .filter(|&tap| tap * dilation[axis] == distance && tap < size[axis])
-                });
-                y.zip(x).map_or(0.0, |(y, x)| {
-                    weights[((input * channels + channel) * height + y) * width + x]
-                })
-            },
-        )?;
-        Ok(Self { patches, reach, channels })
+        // The tap of the original filter, if any, that takes an input position to a cell.
+        let original = |axis: usize, position: usize, cell: usize| {
+            let distance = (reach[axis] - 1 - position) * stride[axis] + cell;
+            Some(distance / dilation[axis])
+                .filter(|&tap| tap * dilation[axis] == distance && tap < size[axis])
+        };
+        let (shape, taps) =
+            ([stride[1] * channels, inputs, reach[0], reach[1]], reach[0] * reach[1]);
+        let phase = |row: usize| {
+            let weight = |at: usize| {
+                let (output, input, tap) = (at / taps / inputs, at / taps % inputs, at % taps);
+                let (y, x) = (
+                    original(0, tap / reach[1], row)?,
+                    original(1, tap % reach[1], output / channels)?,
+                );
+                Some(weights[((input * channels + output % channels) * height + y) * width + x])
+            };
+            let weights = (0..shape.iter().product()).map(|at| weight(at).unwrap_or(0.0));
+            DirectFilter::new(isa, &Vec::from_iter(weights), shape, 1, vectors)
+        };
+        Ok(Self { phases: (0..stride[0]).map(phase).collect::<io::Result<_>>()?, reach, channels })
     }
 
-    /// The resident size of the packed weights, in bytes.
-    pub fn bytes(&self) -> usize {
-        self.patches.bytes()
+    pub(super) fn bytes(&self) -> usize {
+        self.phases.iter().map(|phase| phase.packed.bytes()).sum()
     }
 
-    /// Convolves `x` into `out`, from which `geometry`'s padding is cropped. `others` are the
-    /// inputs after the first of `epilogue`, which must have no residual.
-    pub fn run(
-        &self,
-        geometry: &Geometry,
-        x: &[f32],
-        epilogue: &Epilogue,
-        others: &[&[f32]],
-        out: &mut [f32],
-        parallel: &mut ParallelContext,
-    ) {
-        let (Geometry { output: [height, width], stride, padding, .. }, channels) =
-            (*geometry, self.channels);
+    pub(super) fn grid(&self, geometry: &Geometry) -> TaskGrid {
+        let [height, width] = geometry.output;
+        let lines =
+            TASK_ELEMENTS.div_ceil(width * self.channels).next_multiple_of(geometry.stride[0]);
+        TaskGrid {
+            rows: Split { groups: geometry.batch, group: height * width, piece: lines * width },
+            columns: Split::even(self.channels, self.channels),
+            order: TaskOrder::Across,
+        }
+    }
+
+    pub(super) fn reads(&self, geometry: &Geometry, pixels: Range<usize>) -> Range<usize> {
+        geometry.rows_read(pixels, |row| {
+            let end = ((row + geometry.padding[0]) / geometry.stride[0] + 1) as isize;
+            end - self.reach[0] as isize..end
+        })
+    }
+
+    /// Computes whole rows of the output, from which the geometry's padding is cropped.
+    pub(super) fn fill(&self, conv: &Convolution, block: &mut Block, scratch: &mut Scratch) {
+        let Geometry { output, stride, padding, .. } = *conv.geometry;
         let patches = Geometry {
-            output: [0, 1]
-                .map(|axis| (geometry.output[axis] + padding[axis]).div_ceil(stride[axis])),
+            output: [0, 1].map(|axis| (output[axis] + padding[axis]).div_ceil(stride[axis])),
             stride: [1, 1],
             dilation: [1, 1],
             padding: self.reach.map(|reach| reach - 1),
-            ..*geometry
+            ..*conv.geometry
         };
-        let (line, patch_line) = (width * channels, stride[1] * channels);
-        let patch = stride[0] * patch_line;
-        let post_ops = epilogue.post_ops(others);
-        assert!(post_ops.residual.is_none());
-        let bias = post_ops.bias.map(|bias| bias.repeat(stride[0] * stride[1]));
-        let post_ops = PostOps { bias: bias.as_deref(), ..post_ops };
+        assert!(conv.post_ops.residual.is_none());
+        let bias = conv.post_ops.bias.map(|bias| bias.repeat(stride[1]));
+        let post_ops = PostOps { bias: bias.as_deref(), ..conv.post_ops };
+        let of_patches = Convolution { geometry: &patches, post_ops, ahead: None, ..*conv };
 
-        // Tasks share a row of patches only where padding has shifted them, and then are taller.
-        let rows_of_patches = TASK_ELEMENTS
-            .div_ceil(line * stride[0])
-            .max(if padding[0] % stride[0] == 0 { 1 } else { 8 });
-        let split = Split {
-            groups: geometry.batch,
-            group: height * line,
-            piece: rows_of_patches * stride[0] * line,
-        };
-        let blocking = parallel.blocking;
-        parallel.for_pieces(out, split, |start, out, scratch| {
-            let (image, top) = (start / line / height, start / line % height + padding[0]);
-            let lines = top..top + out.len() / line;
-            let [sums, workspace] = scratch.split([
-                BLOCK_PATCHES * patch,
-                self.patches.workspace_len(&patches, BLOCK_PATCHES),
-            ]);
-            for row in lines.start / stride[0]..lines.end.div_ceil(stride[0]) {
-                for first in (0..patches.output[1]).step_by(BLOCK_PATCHES) {
-                    let sums = &mut sums[..BLOCK_PATCHES.min(patches.output[1] - first) * patch];
-                    let pixel = (image * patches.output[0] + row) * patches.output[1] + first;
-                    self.patches.convolve(
-                        &patches,
-                        x,
-                        post_ops,
-                        blocking,
-                        &mut Block::of_rows(sums, patch, pixel),
-                        workspace,
-                    );
-
-                    for y in (row * stride[0]..(row + 1) * stride[0]).filter(|y| lines.contains(y))
-                    {
-                        let from = sums[y % stride[0] * patch_line..]
-                            .chunks(patch)
-                            .map(|cells| &cells[..patch_line]);
-                        let left = (first * patch_line) as isize - (padding[1] * channels) as isize;
-                        scatter_runs(from, left, &mut out[(y - top) * line..][..line]);
-                    }
-                }
+        let (length, patch) = (output[1] * self.channels, stride[1] * self.channels);
+        let is_cropped = patches.output[1] * patch > length;
+        let [uncropped, workspace] = scratch.split([
+            if is_cropped { patches.output[1] * patch } else { 0 },
+            self.phases[0].workspace_len(&patches, BLOCK_PATCHES),
+        ]);
+        let lines = conv.geometry.lines(block.rows());
+        for (line, out) in lines.zip(block.as_mut_slice().chunks_mut(length)) {
+            let row = line.row + padding[0];
+            let first = (line.image * patches.output[0] + row / stride[0]) * patches.output[1];
+            let sums = if is_cropped { &mut *uncropped } else { &mut *out };
+            for (first, sums) in
+                (first..).step_by(BLOCK_PATCHES).zip(sums.chunks_mut(BLOCK_PATCHES * patch))
+            {
+                let mut sums = Block::of_rows(sums, patch, first);
+                self.phases[row % stride[0]].fill(&of_patches, &mut sums, workspace);
             }
-            epilogue.apply_rest(
-                others,
-                &mut Block::of_rows(out, channels, start / channels),
-                scratch,
-            );
-        });
-    }
-}
-
-/// Copies `runs` end to end into `line` from `at` on, and drops what falls outside it.
-fn scatter_runs<'a>(runs: impl Iterator<Item = &'a [f32]>, mut at: isize, line: &mut [f32]) {
-    for run in runs {
-        let (from, to) = (at.max(0), (at + run.len() as isize).min(line.len() as isize));
-        if from < to {
-            crate::copy::copy_short(
-                &run[(from - at) as usize..(to - at) as usize],
-                &mut line[from as usize..to as usize],
-            );
+            if is_cropped {
+                out.copy_from_slice(&uncropped[padding[1] * self.channels..][..length]);
+            }
         }
-        at += run.len() as isize;
     }
 }

@@ -1,5 +1,5 @@
-//! The activations that a kernel applies in registers: ReLU and other clamps, hard sigmoid and hard
-//! swish.
+//! The activations that a kernel applies in registers: ReLU and other clamps, leaky ReLU, hard
+//! sigmoid and hard swish.
 
 use super::{Binary, Formula, Term};
 use crate::simd::Simd;
@@ -11,6 +11,8 @@ pub(crate) enum Activation {
     Clamp(f32, f32),
     /// `max(x, 0)`, which unlike a clamp turns NaN into 0.
     Relu,
+    /// `x`, times this slope where it is negative.
+    Leaky(f32),
     ClampedAffine(ClampedAffine),
     /// A clamp of an affine function that turns NaN into its `low`.
     Rectifier(ClampedAffine),
@@ -42,6 +44,9 @@ enum Form {
     Constant(f32),
     Affine(Affine),
     ClampedAffine(ClampedAffine),
+    /// The condition `x < 0`.
+    IsNegative,
+    Leaky(f32),
 }
 
 /// The activation that `formula` applies to its first input, if it is one.
@@ -54,11 +59,20 @@ pub(super) fn recognize(formula: &Formula) -> Option<Activation> {
             Term::Binary(op, a, b) => {
                 forms[a].zip(forms[b]).and_then(|(a, b)| Form::combine(op, a, b))
             }
+            Term::Select(condition, a, b) => match [condition, a, b].map(|term| forms[term]) {
+                [
+                    Some(Form::IsNegative),
+                    Some(Form::Affine(Affine(slope, 0.0))),
+                    Some(Form::Affine(Affine::IDENTITY)),
+                ] => Some(Form::Leaky(slope)),
+                _ => None,
+            },
             _ => None,
         });
     }
     Some(match forms[formula.output]? {
-        Form::Constant(_) => return None,
+        Form::Constant(_) | Form::IsNegative => return None,
+        Form::Leaky(slope) => Activation::Leaky(slope),
         Form::Affine(Affine::IDENTITY) => Activation::None,
         Form::Affine(affine) => Activation::ClampedAffine(ClampedAffine::unbounded(affine)),
         Form::ClampedAffine(ClampedAffine {
@@ -109,6 +123,9 @@ impl Form {
             (Binary::Mul, Self::Constant(c), x) | (Binary::Mul, x, Self::Constant(c)) => {
                 x.then(Affine(c, 0.0))
             }
+            (Binary::Less, Self::Affine(Affine::IDENTITY), Self::Constant(0.0)) => {
+                Some(Self::IsNegative)
+            }
             (Binary::Sub, x, Self::Constant(c)) => x.then(Affine(1.0, -c)),
             (Binary::Div, x, Self::Constant(c)) => x.then(Affine(1.0 / c, 0.0)),
             (Binary::Max, Self::Constant(low), Self::Affine(affine)) => {
@@ -149,7 +166,7 @@ impl Form {
             (affine.0.is_normal() && affine.1.is_finite()).then_some(affine)
         };
         match self {
-            Self::Constant(_) => None,
+            Self::Constant(_) | Self::IsNegative | Self::Leaky(_) => None,
             Self::Affine(affine) => compose(affine).map(Self::Affine),
             Self::ClampedAffine(clamped) => compose(clamped.after)
                 .map(|after| Self::ClampedAffine(ClampedAffine { after, ..clamped })),
@@ -189,6 +206,11 @@ impl Activation {
             Self::Relu => {
                 for x in sums {
                     *x = s.max(*x, s.splat(0.0));
+                }
+            }
+            Self::Leaky(slope) => {
+                for x in sums {
+                    *x = s.if_less(*x, s.splat(0.0), s.mul(*x, s.splat(slope)), *x);
                 }
             }
             Self::Rectifier(ClampedAffine { before, low, high, after, .. }) => {

@@ -6,6 +6,7 @@ use super::{Binary, Formula, Map, Term};
 use crate::buffer::Scratch;
 use crate::matrix::Block;
 use crate::simd::Isa;
+use crate::slab::{Operand, Slab};
 
 /// A formula whose first input is a kernel's result. The default does nothing.
 #[derive(Debug, Default)]
@@ -20,10 +21,12 @@ pub struct Epilogue {
 /// The part of an [`Epilogue`] that a kernel applies itself, in this order.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct PostOps<'a> {
+    /// Whether the sums go on from what the output holds, in place of a bias.
+    pub accumulates: bool,
     /// The bias, with a value for each column.
     pub bias: Option<&'a [f32]>,
     /// The residual, with a value for each element.
-    pub residual: Option<&'a [f32]>,
+    pub residual: Option<Slab<'a>>,
     pub activation: Activation,
 }
 
@@ -61,23 +64,29 @@ impl Epilogue {
         self.rest.as_ref().map_or(0, Map::heap_bytes)
     }
 
-    pub(crate) fn post_ops<'a>(&self, others: &[&'a [f32]]) -> PostOps<'a> {
+    pub(crate) fn post_ops<'a>(&self, others: &[impl Operand<'a>]) -> PostOps<'a> {
         let [bias, residual] =
-            [self.bias, self.residual].map(|input| input.map(|input| others[input]));
-        PostOps { bias, residual, activation: self.activation }
+            [self.bias, self.residual].map(|input| input.map(|input| others[input].into()));
+        let bias = bias.map(|bias| bias.at(0));
+        PostOps { accumulates: false, bias, residual, activation: self.activation }
     }
 
     /// Applies the part of the epilogue that [`Epilogue::post_ops`] does not cover.
-    pub(crate) fn apply_rest(&self, others: &[&[f32]], block: &mut Block, scratch: &mut Scratch) {
+    pub(crate) fn apply_rest<'a>(
+        &self,
+        others: &[impl Operand<'a>],
+        block: &mut Block,
+        scratch: &mut Scratch,
+    ) {
         let [workspace] = scratch.split([self.workspace_len()]);
         self.apply_rest_in(others, block, workspace);
     }
 
     /// Does what [`Epilogue::apply_rest`] does, in a `workspace` of [`Epilogue::workspace_len`]
     /// floats that the task has set aside.
-    pub(crate) fn apply_rest_in(
+    pub(crate) fn apply_rest_in<'a>(
         &self,
-        others: &[&[f32]],
+        others: &[impl Operand<'a>],
         block: &mut Block,
         workspace: &mut [f32],
     ) {
@@ -95,10 +104,11 @@ impl PostOps<'_> {
     /// Narrows a whole matrix's post-ops to `block`, from its first element on.
     pub fn within(self, block: &Block) -> Self {
         let (rows, columns, stride) = (block.rows(), block.columns(), block.stride());
-        let elements = rows.start * stride + columns.start..(rows.end - 1) * stride + columns.end;
+        let (first, length) =
+            (rows.start * stride + columns.start, (rows.len() - 1) * stride + columns.len());
         Self {
             bias: self.bias.map(|all| &all[columns]),
-            residual: self.residual.map(|all| &all[elements]),
+            residual: self.residual.map(|all| all.at(first)[..length].into()),
             ..self
         }
     }

@@ -4,8 +4,12 @@ use super::Formula;
 use super::interpreter::{Bytecode, CHUNK, ChunkPointer, Register};
 use crate::matrix::{Block, Split, TASK_ELEMENTS, TaskGrid, TaskOrder};
 use crate::simd::{Isa, MAX_LANES, Simd, Vectorized};
+use crate::slab::Operand;
 use crate::strided::{self, Axis, collapse};
 use crate::thread_pool::ParallelContext;
+
+/// The shortest row that is worth a pass of the interpreter to itself.
+const MIN_LONE_ROW: usize = 48;
 
 /// A formula, bound to the shapes of its inputs and output.
 #[derive(Debug)]
@@ -66,13 +70,23 @@ impl Map {
         });
     }
 
-    pub(crate) fn fill(&self, inputs: &[&[f32]], block: &mut Block, workspace: &mut [f32]) {
+    pub(crate) fn fill<'a>(
+        &self,
+        inputs: &[impl Operand<'a>],
+        block: &mut Block,
+        workspace: &mut [f32],
+    ) {
         let workspace = &mut workspace[..self.workspace_len()];
         self.isa.run(Apply { map: self, inputs, in_place: false, block, workspace });
     }
 
     /// Computes `block`, whose present contents are the first input. `others` are the rest.
-    pub(crate) fn update(&self, others: &[&[f32]], block: &mut Block, workspace: &mut [f32]) {
+    pub(crate) fn update<'a>(
+        &self,
+        others: &[impl Operand<'a>],
+        block: &mut Block,
+        workspace: &mut [f32],
+    ) {
         let workspace = &mut workspace[..self.workspace_len()];
         self.isa.run(Apply { map: self, inputs: others, in_place: true, block, workspace });
     }
@@ -90,9 +104,9 @@ impl Map {
     }
 }
 
-struct Apply<'a, 'b> {
+struct Apply<'a, 'b, Input> {
     map: &'a Map,
-    inputs: &'a [&'a [f32]],
+    inputs: &'a [Input],
     in_place: bool,
     block: &'a mut Block<'b>,
     /// The workspace, with a chunk for each register.
@@ -109,7 +123,7 @@ struct Patch {
     column_stride: usize,
 }
 
-impl Vectorized for Apply<'_, '_> {
+impl<'x, Input: Operand<'x>> Vectorized for Apply<'_, '_, Input> {
     type Output = ();
 
     #[inline(always)]
@@ -134,6 +148,25 @@ impl Vectorized for Apply<'_, '_> {
         }
 
         let (all_rows, all_columns, run) = (block.rows(), block.columns(), map.rows[0].size);
+        let has_others = registers.iter().any(|register| matches!(register, Register::Input(1..)));
+        if in_place
+            && !has_others
+            && (MIN_LONE_ROW..block.stride().min(CHUNK + 1)).contains(&all_columns.len())
+        {
+            // An activation of part of each row, such as a GEMM task's, needs nothing gathered.
+            let input = registers.iter().position(|&register| register == Register::Input(0));
+            for row in 0..all_rows.len() {
+                let first = block.as_mut_ptr().wrapping_add(row * block.stride());
+                for register in input.into_iter().chain([registers.len() - 1]) {
+                    pointers[register].first = first;
+                }
+                // SAFETY: the row lies in the block, and is no longer than the other registers'
+                // chunks.
+                unsafe { map.code.evaluate(simd, &pointers, all_columns.len()) };
+            }
+            return;
+        }
+
         let mut row = all_rows.start;
         while row < all_rows.end {
             let rows =
@@ -157,7 +190,7 @@ impl Vectorized for Apply<'_, '_> {
                                 strided::offset(&map.rows, input, row) + column * column_stride;
                             let last = (rows - 1) * row_stride + (columns - 1) * column_stride;
                             let elements =
-                                &inputs[input - usize::from(in_place)][start..=start + last];
+                                &inputs[input - usize::from(in_place)].into().at(start)[..=last];
                             Patch {
                                 first: elements.as_ptr().cast_mut(),
                                 row_stride,

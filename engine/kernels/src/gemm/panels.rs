@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::{DEPTH_BLOCK_BYTES, tile};
+use super::{DEPTH_BLOCK_BYTES, narrow, tile};
 use crate::blocking::Blocking;
 use crate::buffer::Buffer;
 use crate::math::flush;
@@ -19,6 +19,8 @@ pub(crate) struct PanelLayout {
     pub isa: Isa,
     pub depth: usize,
     pub columns: usize,
+    /// The number of steps of depth that share each vector: see [`narrow`].
+    pub fold: usize,
     lanes: usize,
     vectors: usize,
     tile_rows: usize,
@@ -48,18 +50,27 @@ impl PanelLayout {
             isa,
             depth,
             columns,
+            fold: 1,
             lanes: isa.lanes(),
             vectors,
             tile_rows: tile::max_rows(isa.registers(), vectors),
         }
     }
 
+    /// Turns this into a single folded panel, if the matrix is narrow enough to gain by that. The
+    /// left operand's runs must then be multiples of `unit`, and the output whole rows.
+    pub fn folded(self, unit: usize) -> Self {
+        let Some(fold) = narrow::fold(self, unit) else { return self };
+        let vectors = self.columns * fold / self.lanes;
+        Self { fold, vectors, tile_rows: tile::max_rows(self.isa.registers(), vectors), ..self }
+    }
+
     pub fn panel_width(self) -> usize {
-        self.vectors * self.lanes
+        if self.fold > 1 { self.columns } else { self.vectors * self.lanes }
     }
 
     pub fn padded_columns(self) -> usize {
-        self.columns.next_multiple_of(self.lanes)
+        if self.fold > 1 { self.columns } else { self.columns.next_multiple_of(self.lanes) }
     }
 
     pub fn tile_rows(self) -> usize {
@@ -201,7 +212,7 @@ impl<'a> Panels<'a> {
 
     /// The width of the panel that begins at `column`, and some of its rows.
     #[inline]
-    pub(super) fn part(self, column: usize, depths: Range<usize>) -> (usize, &'a [f32]) {
+    pub fn part(self, column: usize, depths: Range<usize>) -> (usize, &'a [f32]) {
         let width = self.layout.panel_width().min(self.layout.padded_columns() - column);
         (
             width,
@@ -236,20 +247,10 @@ impl PackedMatrix {
         vectors: Option<usize>,
     ) -> io::Result<Self> {
         let layout = PanelLayout::new(isa, elements.len() / columns, columns, vectors);
-        Self::new(layout, |depth, first, row| {
-            row.copy_from_slice(&elements[depth * columns + first..][..row.len()])
-        })
-    }
-
-    /// Packs one matrix, whose rows `fill` writes as in [`PanelLayout::fill`].
-    pub(crate) fn new(
-        layout: PanelLayout,
-        fill: impl Fn(usize, usize, &mut [f32]),
-    ) -> io::Result<Self> {
         let mut packed = Self::zeroed(layout, 1)?;
         layout.fill(packed.buffer.floats_mut(), |depth, first, row| {
-            fill(depth, first, row);
-            row.iter_mut().for_each(|weight| *weight = flush(*weight));
+            let weights = &elements[depth * columns + first..];
+            row.iter_mut().zip(weights).for_each(|(packed, &weight)| *packed = flush(weight));
         });
         Ok(packed)
     }
@@ -263,9 +264,13 @@ impl PackedMatrix {
     pub(crate) fn set(&mut self, matrix: usize, depth: usize, first: usize, row: &PanelRow) {
         let layout = self.layout;
         let width = layout.panel_width().min(layout.padded_columns() - first);
-        let start = matrix * layout.size() + first * layout.depth + depth * width;
-        let packed = &mut self.buffer.floats_mut()[start..][..width.min(layout.columns - first)];
-        packed.iter_mut().zip(row).for_each(|(packed, &weight)| *packed = flush(weight));
+        let within = depth & (layout.fold - 1);
+        let start =
+            matrix * layout.size() + first * layout.depth + (depth - within) * width + within;
+        let packed = &mut self.buffer.floats_mut()[start..];
+        for (column, &weight) in row[..width.min(layout.columns - first)].iter().enumerate() {
+            packed[column * layout.fold] = flush(weight);
+        }
     }
 
     /// The resident size of the packed matrices, in bytes.

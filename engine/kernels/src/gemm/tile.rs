@@ -3,9 +3,9 @@
 
 use std::ops::Range;
 
-use super::DepthBlock;
+use super::rows::DepthBlock;
 use crate::elementwise::Activation;
-use crate::simd::{CACHE_LINE, Simd, Vectorized};
+use crate::simd::{CACHE_LINE, Simd, Vectorized, unroll};
 
 /// The height of a register tile. Three quarters of the registers accumulate; the rest hold
 /// operands.
@@ -18,7 +18,7 @@ pub(super) const fn max_rows(registers: usize, vectors: usize) -> usize {
 const UNROLL: usize = 4;
 
 /// The distance, in steps of depth, at which a wide panel is prefetched into the L1 cache.
-const LOOKAHEAD: usize = 8;
+pub(super) const LOOKAHEAD: usize = 8;
 
 /// Two streams that are prefetched between the multiplications, a cache line of each at a time.
 #[derive(Clone, Copy)]
@@ -38,9 +38,9 @@ impl Prefetch {
 /// A column of register tiles of one size.
 pub(super) struct Tiles<'a> {
     pub count: usize,
-    /// The start of each run of each row.
+    /// The start of each run of each row. A row's runs are `run_stride` apart.
     pub starts: &'a [*const f32],
-    pub runs_per_row: usize,
+    pub run_stride: usize,
     pub depth_block: &'a DepthBlock,
     pub panel: *const f32,
     pub prefetch: Prefetch,
@@ -57,17 +57,17 @@ pub(super) struct Tiles<'a> {
 }
 
 impl Tiles<'_> {
-    /// Computes the tiles, and returns how far it has prefetched.
+    /// Computes the tiles, and returns by how many floats the prefetch has advanced. That fits in a
+    /// register, whereas a result in memory would wait for all of the tiles' stores.
     ///
     /// # Safety
-    /// - `starts` must have `count * rows` rows, and the depth block's runs be below
-    ///   `runs_per_row`.
+    /// - `starts` must have `count * rows` rows for each of the depth block's runs.
     /// - Each run must be valid for reading the depth block's part, and `panel` for `vectors`
     ///   vectors at each step of the depth block.
     /// - `last_lanes` must be from 1 to a whole vector, and `out`, `bias` and `residual` valid for
     ///   tiles of that size.
     #[inline(always)]
-    pub unsafe fn compute<S: Simd>(&self, simd: S, rows: usize, vectors: usize) -> Prefetch {
+    pub unsafe fn compute<S: Simd>(&self, simd: S, rows: usize, vectors: usize) -> usize {
         // SAFETY: the contract is the same.
         unsafe {
             match vectors {
@@ -83,7 +83,7 @@ impl Tiles<'_> {
     /// # Safety
     /// As for [`Tiles::compute`].
     #[inline(always)]
-    unsafe fn with_vectors<S: Simd, const VECTORS: usize>(&self, simd: S, rows: usize) -> Prefetch {
+    unsafe fn with_vectors<S: Simd, const VECTORS: usize>(&self, simd: S, rows: usize) -> usize {
         macro_rules! by_height {
             ($($rows:literal)+) => {
                 match rows {
@@ -120,16 +120,16 @@ impl<const ROWS: usize, const VECTORS: usize> MicroKernel<'_, ROWS, VECTORS> {
 }
 
 impl<const ROWS: usize, const VECTORS: usize> Vectorized for MicroKernel<'_, ROWS, VECTORS> {
-    type Output = Prefetch;
+    type Output = usize;
 
     #[inline(always)]
-    fn run<S: Simd>(self, s: S) -> Prefetch {
+    fn run<S: Simd>(self, s: S) -> usize {
         let mut prefetch = self.0.prefetch;
         for number in 0..self.0.count {
             // SAFETY: it is one of the tiles.
             prefetch = unsafe { self.tile(s, number * ROWS, prefetch) };
         }
-        prefetch
+        prefetch.at[0].addr().wrapping_sub(self.0.prefetch.at[0].addr()) / size_of::<f32>()
     }
 }
 
@@ -167,10 +167,8 @@ impl<const ROWS: usize, const VECTORS: usize> MicroKernel<'_, ROWS, VECTORS> {
 
             let mut panel = tile.panel;
             for run in tile.depth_block.runs.clone() {
-                let mut rows = [panel; ROWS];
-                for r in 0..ROWS {
-                    rows[r] = *tile.starts.get_unchecked((top + r) * tile.runs_per_row + run);
-                }
+                let rows: [*const f32; ROWS] =
+                    *tile.starts.as_ptr().add(run * tile.run_stride + top).cast();
                 macro_rules! step {
                     ($depth:expr) => {
                         let mut weights = [s.splat(0.0); VECTORS];
@@ -195,9 +193,7 @@ impl<const ROWS: usize, const VECTORS: usize> MicroKernel<'_, ROWS, VECTORS> {
                 // A short tile is the whole GEMM, which streams its weights and needs no prefetch.
                 while const { 2 * ROWS > max_rows(S::REGISTERS, VECTORS) } && depth + UNROLL <= end
                 {
-                    for offset in 0..UNROLL {
-                        step!(depth + offset);
-                    }
+                    unroll!(for offset in 0..UNROLL => { step!(depth + offset); });
                     for at in &mut prefetch.at {
                         s.prefetch(*at);
                         *at = at.wrapping_add(prefetch.step);

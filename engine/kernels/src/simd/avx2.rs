@@ -79,7 +79,25 @@ impl Simd for Avx2 {
         }
     }
 
+    #[inline(always)]
+    unsafe fn load_repeated<const COUNT: usize>(self, from: *const f32) -> __m256 {
+        // SAFETY: each load is of `COUNT` floats, and needs no alignment.
+        unsafe {
+            match COUNT {
+                1 => self.splat(*from),
+                2 => _mm256_castpd_ps(_mm256_set1_pd(from.cast::<f64>().read_unaligned())),
+                4 => _mm256_loadu2_m128(from, from),
+                _ => self.load(from),
+            }
+        }
+    }
+
     vector_methods! {
+        // The horizontal addition works within each half, so the middle quarters are swapped back.
+        add_pairs(a, b) = {
+            let quarters = _mm256_castps_pd(_mm256_hadd_ps(a, b));
+            _mm256_castpd_ps(_mm256_permute4x64_pd::<0b11_01_10_00>(quarters))
+        };
         add(a, b) = _mm256_add_ps(a, b);
         sub(a, b) = _mm256_sub_ps(a, b);
         mul(a, b) = _mm256_mul_ps(a, b);

@@ -1,5 +1,6 @@
 //! AVX-512: 32 registers of 16 floats.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::avx2::Avx2;
@@ -62,7 +63,26 @@ impl Simd for Avx512 {
         unsafe { _mm512_mask_storeu_ps(to, ((1_u32 << count) - 1) as u16, v) }
     }
 
+    #[inline(always)]
+    unsafe fn load_repeated<const COUNT: usize>(self, from: *const f32) -> __m512 {
+        // SAFETY: each load is of `COUNT` floats, and needs no alignment.
+        unsafe {
+            match COUNT {
+                1 => self.splat(*from),
+                2 => _mm512_castpd_ps(_mm512_set1_pd(from.cast::<f64>().read_unaligned())),
+                4 => _mm512_broadcast_f32x4(_mm_loadu_ps(from)),
+                8 => _mm512_castpd_ps(_mm512_broadcast_f64x4(_mm256_loadu_pd(from.cast()))),
+                _ => self.load(from),
+            }
+        }
+    }
+
     vector_methods! {
+        add_pairs(a, b) = {
+            let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            let odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
+            _mm512_add_ps(_mm512_permutex2var_ps(a, even, b), _mm512_permutex2var_ps(a, odd, b))
+        };
         add(a, b) = _mm512_add_ps(a, b);
         sub(a, b) = _mm512_sub_ps(a, b);
         mul(a, b) = _mm512_mul_ps(a, b);
@@ -79,6 +99,19 @@ impl Simd for Avx512 {
         into_exponent(a) = _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)));
         exponent(a) = _mm512_cvtepi32_ps(_mm512_srli_epi32::<23>(_mm512_castps_si512(a)));
         significand(a) = _mm512_getmant_ps::<_MM_MANT_NORM_1_2, _MM_MANT_SIGN_SRC>(a);
+    }
+
+    #[inline(always)]
+    fn in_register(self, x: __m512) -> __m512 {
+        #[target_feature(enable = "avx512f")]
+        #[inline]
+        fn pass(mut x: __m512) -> __m512 {
+            // SAFETY: the template has no instruction.
+            unsafe { asm!("/* {} */", inout(zmm_reg) x, options(nostack, preserves_flags)) };
+            x
+        }
+        // SAFETY: `self` proves that the processor has AVX-512.
+        unsafe { pass(x) }
     }
 
     #[inline(always)]

@@ -156,6 +156,22 @@ pub(crate) trait Simd: Copy {
         }
     }
 
+    /// Repeats `COUNT` floats across a vector.
+    ///
+    /// # Safety
+    /// `COUNT` must be a power of two up to `LANES`, and `from` valid for reading that many floats.
+    #[inline(always)]
+    unsafe fn load_repeated<const COUNT: usize>(self, from: *const f32) -> Self::Vector {
+        let mut lanes = [0.0; MAX_LANES];
+        for lane in 0..Self::LANES {
+            // SAFETY: `from` has `COUNT` floats.
+            lanes[lane] = unsafe { *from.add(lane % COUNT) };
+        }
+        self.read(&lanes)
+    }
+
+    /// The sums of neighbouring lanes: those of `a`, and then those of `b`.
+    fn add_pairs(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
@@ -282,3 +298,19 @@ macro_rules! vector_methods {
 }
 
 use vector_methods;
+
+/// A loop of up to 16 turns, written out. An array of vectors stays in registers only if every
+/// index into it is a constant, and the compiler does not unroll a loop whose body is long.
+macro_rules! unroll {
+    (for $index:ident in 0..$count:expr => $body:block) => {
+        debug_assert!($count <= 16);
+        $crate::simd::unroll!($index, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+    };
+    ($index:ident, $count:expr, $body:block, $($value:literal)+) => {$(
+        let $index: usize = $value;
+        #[allow(unconditional_panic)]
+        if $index < $count $body
+    )+};
+}
+
+pub(crate) use unroll;

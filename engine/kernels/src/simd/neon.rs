@@ -49,6 +49,7 @@ impl Simd for Neon {
     }
 
     vector_methods! {
+        add_pairs(a, b) = vpaddq_f32(a, b);
         add(a, b) = vaddq_f32(a, b);
         sub(a, b) = vsubq_f32(a, b);
         mul(a, b) = vmulq_f32(a, b);

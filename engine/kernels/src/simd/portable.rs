@@ -44,6 +44,11 @@ impl Simd for Portable {
         unsafe { *to.cast() = v }
     }
 
+    #[inline(always)]
+    fn add_pairs(self, a: [f32; 4], b: [f32; 4]) -> [f32; 4] {
+        [a[0] + a[1], a[2] + a[3], b[0] + b[1], b[2] + b[3]]
+    }
+
     lane_methods! {
         add(a, b) = a + b;
         sub(a, b) = a - b;

@@ -5,6 +5,8 @@
 //! lone run gets every core, and `n` runs get one each. A run can lend its slot to other work
 //! between two tasks: see [`Preemption`].
 
+mod shards;
+mod simulation;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +20,8 @@ use std::{any, hint, io, ptr};
 
 use crate::blocking::Blocking;
 use crate::buffer::Scratch;
+use crate::chain::LineBuffers;
+use shards::Shard;
 
 /// How long a worker spins for the next job before it parks. Waking it takes tens of microseconds,
 /// which is more than many steps do.
@@ -33,6 +37,8 @@ pub struct ThreadPool {
     workers: Vec<JoinHandle<()>>,
     free_list: Mutex<FreeList>,
     slot_freed: Condvar,
+    /// The line buffers of each thread, if the threads are simulated.
+    simulated: Option<Mutex<Vec<LineBuffers>>>,
 }
 
 /// The job slots that no run holds, each with its scratch memory.
@@ -58,19 +64,17 @@ struct JobSlot {
     job: AtomicPtr<Job<'static>>,
     /// The number of workers that may be reading `job`, which lives until this is 0.
     readers: AtomicUsize,
-    /// The next unclaimed task of each shard.
-    cursors: Vec<Padded<AtomicUsize>>,
+    /// The unclaimed tasks of each thread.
+    shards: Vec<Shard>,
 }
 
 #[derive(Default)]
 #[repr(align(128))]
 struct Padded<T>(T);
 
-/// One parallel loop. Its tasks are divided into contiguous shards, and a thread finishes its own
-/// before it steals from the others. So it gets the same part of one tensor after another, which is
-/// still in its cache.
+/// One parallel loop.
 struct Job<'a> {
-    tasks: usize,
+    /// The number of shards that its tasks are divided into.
     shards: usize,
     /// The number of threads that may work on the job. Those with a higher index stay out.
     threads: usize,
@@ -97,6 +101,8 @@ pub struct ParallelContext<'p> {
     pub preemption: Option<&'p dyn Preemption>,
     /// The time spent on work from `preemption`.
     pub preempted: Duration,
+    /// The time that simulated jobs have taken, and the time that they would have.
+    simulated: [Duration; 2],
     /// The blocking parameters for the kernels that run from now on.
     pub blocking: Blocking,
 }
@@ -104,11 +110,28 @@ pub struct ParallelContext<'p> {
 impl ThreadPool {
     /// Starts `threads - 1` workers.
     pub fn new(threads: usize) -> io::Result<Self> {
+        let mut pool = Self::without_workers(threads);
+        for worker in 0..threads - 1 {
+            let (shared, name) = (pool.shared.clone(), format!("sampan-cpu-{}", worker + 1));
+            pool.workers
+                .push(thread::Builder::new().name(name).spawn(move || shared.work(worker))?);
+        }
+        Ok(pool)
+    }
+
+    /// Makes a pool whose threads are only simulated, for [`ParallelContext::now`] to time.
+    pub fn simulated(threads: usize) -> Self {
+        let mut pool = Self::without_workers(threads);
+        pool.simulated = Some(Mutex::new((0..threads).map(|_| LineBuffers::default()).collect()));
+        pool
+    }
+
+    fn without_workers(threads: usize) -> Self {
         assert!(threads > 0);
         let slot = |_| JobSlot {
             job: AtomicPtr::default(),
             readers: AtomicUsize::new(0),
-            cursors: (0..threads).map(|_| Padded::default()).collect(),
+            shards: (0..threads).map(|_| Shard::default()).collect(),
         };
         let shared = Arc::new(Shared {
             slots: (0..threads).map(slot).collect(),
@@ -119,13 +142,7 @@ impl ThreadPool {
         });
         let slots = (0..threads).rev().map(|slot| (slot, Scratch::default())).collect();
         let free_list = Mutex::new(FreeList { slots, waiting: 0 });
-        let mut pool = Self { shared, workers: Vec::new(), free_list, slot_freed: Condvar::new() };
-        for worker in 0..threads - 1 {
-            let (shared, name) = (pool.shared.clone(), format!("sampan-cpu-{}", worker + 1));
-            pool.workers
-                .push(thread::Builder::new().name(name).spawn(move || shared.work(worker))?);
-        }
-        Ok(pool)
+        Self { shared, workers: Vec::new(), free_list, slot_freed: Condvar::new(), simulated: None }
     }
 
     /// The most threads that compute at once.
@@ -142,6 +159,7 @@ impl ThreadPool {
             scratch,
             preemption: None,
             preempted: Duration::ZERO,
+            simulated: [Duration::ZERO; 2],
             blocking: Blocking::default(),
         }
     }
@@ -184,12 +202,18 @@ impl ParallelContext<'_> {
 
     fn release_slot(&mut self) {
         let Some(slot) = self.slot.take() else { return };
+        self.scratch.lines.trim();
         self.pool.shared.occupied.fetch_sub(1, Relaxed);
         let mut free_list = self.pool.free_list.lock().unwrap_or_else(PoisonError::into_inner);
         free_list.slots.push((slot, std::mem::take(&mut self.scratch)));
         if free_list.waiting > 0 {
             self.pool.slot_freed.notify_one();
         }
+    }
+
+    /// The time, as it would be if simulated threads were real.
+    pub fn now(&self) -> Instant {
+        Instant::now() + self.simulated[1] - self.simulated[0]
     }
 
     /// The most threads that can share this context's tasks.
@@ -209,14 +233,20 @@ impl ParallelContext<'_> {
                 self.yield_now();
             });
         }
+        if let Some(lines) = &self.pool.simulated {
+            let (start, mut lines) =
+                (Instant::now(), lines.lock().unwrap_or_else(PoisonError::into_inner));
+            self.simulated[1] +=
+                simulation::run(tasks, &mut lines[..=helpers], &mut self.scratch, body);
+            self.simulated[0] += start.elapsed();
+            return;
+        }
         #[cfg(feature = "guard-pages")]
         let body = crate::guard::inherited(body);
         let slot = &shared.slots[self.slot.expect("it is lent only within `yield_now`")];
         let shards = helpers + 1;
-        let job = Job { tasks, shards, threads, body: &body, panics: Mutex::default() };
-        for shard in 0..job.shards {
-            slot.cursors[shard].0.store(job.shard_start(shard), Relaxed);
-        }
+        let job = Job { shards, threads, body: &body, panics: Mutex::default() };
+        shards::deal(&slot.shards[..shards], tasks);
         slot.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
         shared.job_epoch.0.fetch_add(1, SeqCst);
         let invited = shared.helpers().min(threads - 1);
@@ -272,6 +302,9 @@ impl Shared {
             while helped && idle() && (spins % 64 != 0 || start.elapsed() < spin_limit()) {
                 relax(&mut spins);
             }
+            if !helped || idle() {
+                scratch.lines.trim();
+            }
             self.parked[worker].store(true, SeqCst);
             if idle() || worker >= self.helpers() {
                 thread::park();
@@ -301,21 +334,11 @@ impl JobSlot {
 }
 
 impl Job<'_> {
-    fn shard_start(&self, shard: usize) -> usize {
-        self.tasks * shard / self.shards
-    }
-
     /// Runs tasks, from `own_shard` first, until none is left. It never unwinds.
     fn drain(&self, slot: &JobSlot, own_shard: usize, scratch: &mut Scratch) {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            for shard in (own_shard..own_shard + self.shards).map(|shard| shard % self.shards) {
-                let (cursor, end) = (&slot.cursors[shard].0, self.shard_start(shard + 1));
-                while cursor.load(Relaxed) < end {
-                    let task = cursor.fetch_add(1, Relaxed);
-                    if task < end {
-                        (self.body)(task, scratch);
-                    }
-                }
+            while let Some(task) = shards::claim(&slot.shards[..self.shards], own_shard) {
+                (self.body)(task, scratch);
             }
         }));
         if let Err(payload) = outcome {

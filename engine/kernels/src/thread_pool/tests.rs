@@ -80,3 +80,23 @@ fn other_work_gets_the_only_slot_between_two_tasks() {
     parallel.run(2, |_, _| order.lock().unwrap().push("long"));
     assert_eq!(*order.lock().unwrap(), ["long", "short", "long"]);
 }
+
+#[test]
+fn a_thief_takes_the_far_half_and_goes_on_in_order() {
+    let all = [Shard::default(), Shard::default()];
+    shards::deal(&all, 12);
+    let claimed = Vec::from_iter(std::iter::from_fn(|| shards::claim(&all, 0)));
+    assert_eq!(claimed, [0, 1, 2, 3, 4, 5, 9, 10, 11, 7, 8, 6]);
+    shards::deal(&all, 4);
+    assert_eq!(Vec::from_iter(std::iter::from_fn(|| shards::claim(&all, 5))), [1, 0, 3, 2]);
+}
+
+#[test]
+fn simulated_threads_run_every_task_on_the_callers() {
+    let (pool, caller, runs) =
+        (ThreadPool::simulated(64), thread::current().id(), Mutex::new(Vec::new()));
+    pool.enter().run(150, |task, _| runs.lock().unwrap().push((task, thread::current().id())));
+    let mut runs = runs.into_inner().unwrap();
+    runs.sort_by_key(|&(task, _)| task);
+    assert_eq!(runs, Vec::from_iter((0..150).map(|task| (task, caller))));
+}

@@ -17,6 +17,9 @@ const MAX_PAIRS: usize = 1 << 30;
 
 type Sides = [f32; 4];
 
+/// A score, a class and a row, which sort as candidates are considered: the greatest first.
+type Candidate = (i64, Reverse<(usize, usize)>);
+
 struct KeptBox {
     class: usize,
     row: usize,
@@ -26,7 +29,6 @@ struct KeptBox {
 /// The progress of NMS in one class of one image.
 #[derive(Clone, Default)]
 struct ClassState {
-    candidates: usize,
     /// The boxes that the next is compared with.
     earlier: Vec<Sides>,
     /// Each earlier box's largest IoU with one before it, for [`NmsMethod::Matrix`].
@@ -70,14 +72,9 @@ impl Boxes<'_> {
     /// Finds the boxes that one image keeps. All classes share one queue, so the search ends once
     /// no box left can be among the best.
     fn select(&mut self, spec: &Nms, rows: Range<usize>) -> Result<Vec<KeptBox>, Fault> {
-        let (classes, mut queue) = (self.classes, Vec::new());
-        for_each_real(self.scores, rows.start * classes..rows.end * classes, |at, score| {
-            if score > spec.score_threshold.into() && Some(at % classes) != spec.background {
-                queue.push((ordinal(Real(score)), Reverse((at % classes, at / classes))));
-            }
-        });
+        let (classes, mut queue, mut kept) =
+            (self.classes, self.candidates(spec, rows), Vec::new());
         let mut states = vec![ClassState::default(); if queue.is_empty() { 0 } else { classes }];
-        let (mut queue, mut kept) = (BinaryHeap::from(queue), Vec::new());
         let mut best = BinaryHeap::new();
         while let Some((_, Reverse((class, row)))) = queue.pop() {
             let (state, score) = (&mut states[class], self.scores.real(row * classes + class));
@@ -91,7 +88,7 @@ impl Boxes<'_> {
             {
                 break;
             }
-            if state.candidates == spec.nms_top_k || state.earlier.len() == spec.max_per_class {
+            if state.earlier.len() == spec.max_per_class {
                 continue;
             }
             self.pairs += state.earlier.len();
@@ -115,16 +112,36 @@ impl Boxes<'_> {
         Ok(kept)
     }
 
+    /// Queues the `nms_top_k` best boxes of each class that pass the threshold.
+    fn candidates(&self, spec: &Nms, rows: Range<usize>) -> BinaryHeap<Candidate> {
+        let (classes, mut by_class) = (self.classes, Vec::<Vec<Candidate>>::new());
+        for_each_real(self.scores, rows.start * classes..rows.end * classes, |at, score| {
+            if score > spec.score_threshold.into() && Some(at % classes) != spec.background {
+                let (class, row) = (at % classes, at / classes);
+                if by_class.len() <= class {
+                    by_class.resize_with(class + 1, Vec::new);
+                }
+                by_class[class].push((ordinal(Real(score)), Reverse((class, row))));
+            }
+        });
+        for candidates in by_class.iter_mut().filter(|all| all.len() > spec.nms_top_k) {
+            candidates.select_nth_unstable_by(spec.nms_top_k, |one, other| other.cmp(one));
+            candidates.truncate(spec.nms_top_k);
+        }
+        by_class.into_iter().flatten().collect()
+    }
+
     fn sides(&self, row: usize, class: usize) -> [f64; 4] {
         let each = self.sides.shape[self.sides.shape.len() - 2];
-        std::array::from_fn(|side| self.sides.real((row * each + class % each) * 4 + side))
+        let (first, mut sides) = ((row * each + class % each) * 4, [0.0; 4]);
+        for_each_real(self.sides, first..first + 4, |at, side| sides[at - first] = side);
+        sides
     }
 }
 
 impl ClassState {
     /// Returns the score with which a box is kept, if it is.
     fn consider(&mut self, spec: &Nms, sides: Sides, score: f64) -> Option<f64> {
-        self.candidates += 1;
         let mut overlaps = self.earlier.iter().map(|&other| overlap(spec.overlap, sides, other));
         match spec.method {
             NmsMethod::Greedy { iou_threshold, eta } => {

@@ -1,5 +1,7 @@
 //! Walks a graph with concrete shapes, and finds where each value comes from.
 
+mod fusing;
+
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
@@ -10,15 +12,12 @@ use crate::graph::{Fact, Graph, Node, Op, ValueId, infer, slice_range};
 use crate::reference;
 use crate::tensor::{Tensor, strides};
 
-/// The most steps that a device is offered to run as one.
-const MAX_FUSED: usize = 4;
-
 impl Plan {
     /// Plans the nodes from `start` on. `given` describes the tensors that a run will bring.
     /// Each buffer in the arena starts at a multiple of `alignment`.
     ///
-    /// `fuse` is shown chains of steps, in which only the next reads each one's result, and tells
-    /// how many at the start of the chain the device will run as one.
+    /// `fuse` is shown the steps that come next, and tells how many of them the device will run as
+    /// one. That must be one of their [closed lengths](super::closed_lengths).
     pub fn new(
         graph: &Graph,
         start: usize,
@@ -168,7 +167,8 @@ impl<'g> Planner<'g> {
         self.admit_constants(&node.inputs);
         let inputs: Vec<_> = node.inputs.iter().map(|&input| &*self.slot(input).fact).collect();
         let facts = infer(&node.op, &inputs)?;
-        // The operand's sizes can imply the result's, but the shape must still be checked against them.
+        // The operand's sizes can imply the result's, but the shape must still be checked against
+        // them.
         let is_unchecked = node.op == Op::Expand && inputs[1].integers().is_none();
         if is_unchecked || facts.iter().any(|fact| fact.count().is_none()) {
             return Ok(false);
@@ -275,57 +275,11 @@ impl<'g> Planner<'g> {
         Ok(Plan { given, steps, results, resume, arena_bytes, workspace_bytes: 0 })
     }
 
-    /// Offers `fuse` each chain. Fused steps read and write at once, so all of their buffers live
-    /// from the first step to the last.
-    fn fuse_steps(
-        &mut self,
-        steps: &mut [Step],
-        locations: &mut [Location],
-        fuse: impl Fn(&[Step]) -> usize,
-    ) {
-        let links: Vec<_> = (0..steps.len()).map(|at| self.link(at)).collect();
-        let mut start = 0;
-        while start < steps.len() {
-            let longest =
-                links[start..].iter().take(MAX_FUSED - 1).take_while(|link| link.is_some());
-            let end = start + fuse(&steps[start..=start + longest.count()]) - 1;
-            for (at, step) in (start..).zip(&mut steps[start..=end]).filter(|_| start < end) {
-                let Node { inputs, outputs, .. } = &self.graph.nodes()[step.node];
-                for &value in inputs.iter().chain(outputs) {
-                    if let ValueSource::Buffer(buffer) = self.slot(value).source {
-                        let Lifetime { first, last, .. } = &mut self.buffers[buffer];
-                        (*first, *last) = (start.min(*first), end.max(*last));
-                    }
-                }
-                step.fused = at < end;
-                links[at]
-                    .filter(|_| step.fused)
-                    .into_iter()
-                    .for_each(|link| locations[link] = Location::FusedTemporary);
-            }
-            start = end + 1;
-        }
-    }
-
-    /// The buffer of the step's one result, if it is not empty, and the next step alone reads it:
-    /// once, and as it is.
-    fn link(&self, at: usize) -> Option<usize> {
-        let nodes = self.graph.nodes();
-        let (&[output], next) = (&nodes[self.steps[at]].outputs[..], *self.steps.get(at + 1)?)
-        else {
-            return None;
-        };
-        let (buffer, source) = (self.whole_buffer(output)?, &self.slot(output).source);
-        let reads = nodes[next].inputs.iter().filter(|&&input| self.slot(input).source == *source);
-        let Lifetime { bytes, first, last } = self.buffers[buffer];
-        (bytes > 0 && (first, last) == (at, at + 1) && reads.eq([&output])).then_some(buffer)
-    }
-
     fn step(&self, node: usize) -> Step {
         let Node { inputs, outputs, .. } = &self.graph.nodes()[node];
         let in_place = self.slot(inputs[0]).source == self.slot(outputs[0]).source;
         let (inputs, outputs) = (self.operands(inputs), self.operands(outputs));
-        Step { node, inputs, outputs, in_place, fused: false }
+        Step { node, inputs, outputs, in_place, last_read: None, fused: false }
     }
 
     /// The operands for `values`. One in a buffer still has an offset relative to that buffer.
