@@ -138,8 +138,8 @@ impl PipelineArgs {
 }
 
 impl FlagPipelines {
-    /// Adds a composite. `given` has the role, the name and the folder of each model that a flag can
-    /// give it. A role for an earlier composite is filled by that one.
+    /// Adds a composite. `given` has the role, the name and the folder of each model that a flag
+    /// can give it. A role for an earlier composite is filled by that one.
     fn add(&mut self, task: &str, given: &[(&str, &'static str, &Option<PathBuf>)]) {
         let task = Task::named(task).expect("the flags name a task");
         let mut members = BTreeMap::new();

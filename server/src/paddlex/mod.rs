@@ -1,5 +1,6 @@
 //! The codec for PaddleX's JSON, in which every pipeline takes its requests and gives its replies.
-//! The routes carry it as their bodies, and the inference protocol as the element of a BYTES tensor.
+//! The routes carry it as their bodies, and the inference protocol as the element of a BYTES
+//! tensor.
 
 mod reply;
 mod request;

@@ -110,7 +110,8 @@ pub trait Call: Send + 'static {
     /// Whether decoding would hold up a network thread for more than a fraction of a millisecond.
     fn is_heavy(&self) -> bool;
 
-    /// `reservation` covers the call as it came, and must grow ahead of anything that is much larger.
+    /// `reservation` covers the call as it came, and must grow ahead of anything that is much
+    /// larger.
     fn decode(
         self,
         inputs: &[TensorSpec],

@@ -59,8 +59,8 @@ impl ReplyMemory {
         self.unshared = Some(bytes);
     }
 
-    /// Ends the request whose reply this holds. The outputs must have been dropped. A document has no
-    /// `turn`, as its pages have taken their own.
+    /// Ends the request whose reply this holds. The outputs must have been dropped. A document has
+    /// no `turn`, as its pages have taken their own.
     pub(super) fn finish(mut self, turn: Option<AdmissionPermit>) -> ReplyGuard {
         let needed = self.unshared.unwrap_or(usize::MAX);
         let (bytes, room) = match &mut self.held {

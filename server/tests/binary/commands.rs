@@ -109,6 +109,22 @@ fn bench_times_every_file_in_every_pass() {
 }
 
 #[test]
+fn bench_runs_callers_side_by_side_or_simulates_threads() {
+    let desk = Desk::new();
+    let timings = |flags: &str| -> Value {
+        let line = format!("bench model --repeats 5 --shape image=1x1x200x200 --json {flags}");
+        serde_json::from_str(&desk.exits_with(0, &line)).unwrap()
+    };
+    let (together, simulated) = (timings("--concurrency 3"), timings("--threads 64 --simulate"));
+    assert_eq!(together["runs_ms"].as_array().unwrap().len(), 15);
+    assert!(together["runs_per_second"].as_f64().unwrap() > 0.0);
+    assert_eq!(simulated["runs_ms"].as_array().unwrap().len(), 5);
+    assert!(simulated["runs_per_second"].is_null());
+    let line = "bench model --inputs seven.npz --concurrency 2 --schedule none,manual";
+    assert_mentions(&desk.exits_with(1, line), &["--concurrency takes one schedule"]);
+}
+
+#[test]
 fn bench_profiles_and_traces_each_primitive() {
     let desk = Desk::new();
     let line = "bench model --repeats 3 --inputs seven.npz --profile";

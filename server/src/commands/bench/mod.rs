@@ -1,6 +1,7 @@
 //! `sampan bench`
 
 mod operators;
+mod throughput;
 mod timing;
 
 use std::collections::BTreeMap;
@@ -46,7 +47,8 @@ pub struct Args {
     #[command(flatten)]
     timing: TimingArgs,
 
-    /// Print {"load_ms": ..., "runs_ms": [...]} instead of a table, under each name if there are several
+    /// Print {"load_ms": ..., "runs_ms": [...]} instead of a table, under each name if there are
+    /// several
     #[arg(long)]
     json: bool,
 
@@ -58,6 +60,15 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
 
+    /// Have N callers run the model side by side, each for all the passes, and report runs a second
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(conflicts_with_all = ["ops", "profile", "trace", "simulate"])]
+    concurrency: Option<u16>,
+
+    /// Only simulate the --threads on one core, and report the times that so many cores could reach
+    #[arg(long, conflicts_with_all = ["ops", "device"])]
+    simulate: bool,
+
     #[command(flatten)]
     machine: MachineArgs,
 }
@@ -66,6 +77,8 @@ pub struct Args {
 struct Figures<'t> {
     load_ms: f64,
     runs_ms: &'t [f64],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    runs_per_second: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     profile: Option<Vec<Row<'t>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,7 +98,9 @@ fn cuda_counts(engine: &Engine) -> Option<Value> {
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let (engine, mut report) = (args.machine.start()?, Report::default());
+    let mut options = args.machine.engine_options();
+    options.simulate_threads = args.simulate;
+    let (engine, mut report) = (Engine::new(&options)?, Report::default());
     for (index, schedule) in args.schedule.iter().enumerate() {
         ensure!(!args.schedule[..index].contains(schedule), "--schedule names {schedule} twice");
     }
@@ -107,6 +122,7 @@ impl Args {
 fn time_model(engine: &Engine, path: &Path, args: &Args, report: &mut Report) -> Result<()> {
     let schedules = args.schedules(&[Schedule::Manual]);
     ensure!(args.trace.is_none() || schedules.len() == 1, "--trace takes one schedule");
+    ensure!(args.concurrency.is_none() || schedules.len() == 1, "--concurrency takes one schedule");
     if let Some(trace) = &args.trace {
         let named = args.samples.inputs.iter().chain(&args.machine.tuning_file);
         save::check("--trace", trace, named.cloned().chain(model_files(path)))?;
@@ -117,12 +133,26 @@ fn time_model(engine: &Engine, path: &Path, args: &Args, report: &mut Report) ->
         options
             .tuning_file
             .take_if(|_| schedule != Schedule::Auto && schedules.contains(&Schedule::Auto));
-        timings.push(Timing::new(schedule, engine.load(path, &options)?));
+        let timing = Timing::new(schedule, engine.load(path, &options)?);
+        timings.push(if args.simulate { timing.simulated() } else { timing });
         loads_ms.push(start.elapsed().as_secs_f64() * 1e3);
     }
     let samples = args.samples.read(timings[0].model.inputs())?;
-    let profiled = args.profile || args.trace.is_some();
-    args.timing.take_turns(&mut timings, &samples, args.machine.device.precision, profiled)?;
+    let profiled = args.profile || args.trace.is_some() || args.simulate;
+    let runs_per_second = match args.concurrency {
+        Some(callers) => {
+            Some(throughput::measure(&args.timing, &mut timings[0], &samples, callers)?)
+        }
+        None => {
+            args.timing.take_turns(
+                &mut timings,
+                &samples,
+                args.machine.device.precision,
+                profiled,
+            )?;
+            None
+        }
+    };
     if let Some(path) = &args.trace {
         timings[0].profile.write_trace(path)?;
     }
@@ -131,7 +161,10 @@ fn time_model(engine: &Engine, path: &Path, args: &Args, report: &mut Report) ->
         let figures = timings.iter().zip(loads_ms).map(|(timing, load_ms)| {
             let profile = args.profile.then(|| timing.profile.rows());
             let (runs_ms, cuda) = (&timing.runs_ms, cuda_counts(engine));
-            (timing.schedule.to_string(), Figures { load_ms, runs_ms, profile, cuda })
+            (
+                timing.schedule.to_string(),
+                Figures { load_ms, runs_ms, runs_per_second, profile, cuda },
+            )
         });
         let figures = BTreeMap::from_iter(figures);
         report.line(match figures.first_key_value() {
@@ -153,6 +186,12 @@ fn time_model(engine: &Engine, path: &Path, args: &Args, report: &mut Report) ->
         ));
     }
     report.line(conclusion(schedules));
+    if let Some(rate) = runs_per_second {
+        report.line(format_args!("The callers together made {rate:.1} runs a second."));
+    }
+    if args.simulate {
+        report.line("The threads were simulated, with no limit on memory bandwidth.");
+    }
     for Timing { schedule, profile, .. } in timings.iter().filter(|_| args.profile) {
         report.line(format_args!("\nUnder {schedule}:"));
         profile.tabulate(report);

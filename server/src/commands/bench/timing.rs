@@ -36,12 +36,18 @@ pub struct Timing {
     pub runs_ms: Vec<f64>,
     pub profile: Profile,
     spent: Duration,
+    /// Whether a run's time is the sum of its profile's, as under simulated threads.
+    is_simulated: bool,
 }
 
 impl Timing {
     pub fn new(schedule: Schedule, model: Model) -> Self {
         let (runs_ms, profile, spent) = Default::default();
-        Self { schedule, model, runs_ms, profile, spent }
+        Self { schedule, model, runs_ms, profile, spent, is_simulated: false }
+    }
+
+    pub fn simulated(self) -> Self {
+        Self { is_simulated: true, ..self }
     }
 
     fn run(&mut self, sample: &Sample, options: &RunOptions) -> Result<Vec<Tensor>> {
@@ -49,6 +55,8 @@ impl Timing {
         let run = sample.run_with(&self.model, options)?;
         let took = start.elapsed();
         self.spent += took;
+        let took =
+            if self.is_simulated { run.steps.iter().map(|step| step.duration).sum() } else { took };
         self.runs_ms.push(took.as_secs_f64() * 1e3);
         self.profile.0.push(run.steps);
         Ok(run.outputs)
@@ -56,6 +64,19 @@ impl Timing {
 }
 
 impl TimingArgs {
+    pub fn warm_up(&self, model: &Model, sample: &Sample) -> Result<()> {
+        let ((count, patience), start) = (limits(self.warmup, WARMUP), Instant::now());
+        for _ in (0..count).take_while(|_| start.elapsed() < patience) {
+            sample.run(model)?;
+        }
+        Ok(())
+    }
+
+    /// The number of timed passes, and the time after which no more begin.
+    pub fn repeats(&self) -> (usize, Duration) {
+        limits(self.repeats.map(usize::from), REPEATS)
+    }
+
     /// Fails unless all give the first one's outputs.
     pub fn take_turns(
         &self,
@@ -64,21 +85,12 @@ impl TimingArgs {
         precision: Precision,
         profile: bool,
     ) -> Result<()> {
-        let limits =
-            |given: Option<usize>, default| given.map_or(default, |count| (count, Duration::MAX));
-        let (count, patience) = limits(self.warmup, WARMUP);
-        for timing in &*timings {
-            let start = Instant::now();
-            for _ in (0..count).take_while(|_| start.elapsed() < patience) {
-                samples[0].run(&timing.model)?;
-            }
-        }
-
+        timings.iter().try_for_each(|timing| self.warm_up(&timing.model, &samples[0]))?;
         let tolerance =
             self.tolerance.unwrap_or(usual_tolerance(timings[0].model.device(), precision));
         let mut options = RunOptions::default();
         options.profile = profile;
-        let (count, patience) = limits(self.repeats.map(usize::from), REPEATS);
+        let (count, patience) = self.repeats();
         for pass in 0..count {
             let mut due =
                 Vec::from_iter(timings.iter_mut().filter(|timing| timing.spent < patience));
@@ -99,6 +111,10 @@ impl TimingArgs {
         }
         Ok(())
     }
+}
+
+fn limits(given: Option<usize>, default: (usize, Duration)) -> (usize, Duration) {
+    given.map_or(default, |count| (count, Duration::MAX))
 }
 
 /// Whatever was asked for, a model that `auto` has left on the CPU computes in `f32`.

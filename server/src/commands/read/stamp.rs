@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// A digest of files and settings. If the hash changes with Rust's version, that only costs a rerun.
+/// A digest of files and settings. If the hash changes with Rust's version, that only costs a
+/// rerun.
 #[derive(Debug, Clone, Copy)]
 pub struct Stamp(u64);
 

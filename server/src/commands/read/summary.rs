@@ -103,7 +103,8 @@ impl Summary {
     }
 }
 
-/// Escapes what a terminal would obey in a file's name: control characters and changes of direction.
+/// Escapes what a terminal would obey in a file's name: control characters and changes of
+/// direction.
 pub fn printable(text: impl Display) -> String {
     let mut printable = String::new();
     for character in text.to_string().chars() {

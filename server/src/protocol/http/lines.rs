@@ -47,7 +47,8 @@ pub async fn begin(
 }
 
 impl Lines {
-    /// The status has been sent by the time of a later failure, so `describe` makes that the last line.
+    /// The status has been sent by the time of a later failure, so `describe` makes that the last
+    /// line.
     pub fn into_response(self, describe: impl FnOnce(Error) -> Value + Send + 'static) -> Response {
         let Self { first, mut rest, reply } = self;
         // It is a task of its own, so that its time limits run while the client reads nothing.

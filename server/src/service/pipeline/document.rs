@@ -43,7 +43,8 @@ pub(super) fn concurrent_pages(service: &Service) -> usize {
 }
 
 impl DocumentJob {
-    /// `deadline` is that of the whole request. Streamed pages each have as long from their own start.
+    /// `deadline` is that of the whole request. Streamed pages each have as long from their own
+    /// start.
     pub async fn run(
         self,
         service: &Arc<Service>,

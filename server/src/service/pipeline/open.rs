@@ -103,7 +103,8 @@ async fn open_document(
     reservation.grow(if is_pdf { length } else { 0 })?;
     let own = service.clone();
     let begin = move || {
-        // In the messages' share, the processes of two documents could leave room for neither's pages.
+        // In the messages' share, the processes of two documents could leave room for neither's
+        // pages.
         let readers =
             is_pdf.then(|| own.engine.reserve(concurrent_pages(&own) * IDLE_READER_BYTES));
         let readers = readers.transpose()?;

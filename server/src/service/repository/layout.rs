@@ -53,8 +53,8 @@ pub struct Layout {
 /// `NAME/`, `NAME/VERSION/` and `NAME.onnx` models.
 pub struct Root {
     pub path: PathBuf,
-    /// Whether the root is one model. It is settled once, so a stray folder cannot turn versions into
-    /// models.
+    /// Whether the root is one model. It is settled once, so a stray folder cannot turn versions
+    /// into models.
     is_one_model: OnceLock<bool>,
     /// What `--model-name` calls the only model.
     alias: Option<String>,
