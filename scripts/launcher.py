@@ -49,12 +49,14 @@ COMMANDS = {
     "check monitoring": ["lint"],
     "check deployment": [PADDLE3],
     "measure peers": [PADDLE3],
+    "measure models": ["peers"],
     "measure zoo": [PADDLE3],
     "measure twins": ["onnx"],
     "measure scans": ["ocr"],
     "measure dense": ["ocr"],
     "measure documents": ["ocr"],
     "measure engine": [PADDLE3],
+    "measure scaling": [PADDLE3],
     "measure tuning": [SYSTEM],
     "measure server": [PADDLE3],
     "record fixtures": [PADDLE2, PADDLE3],
@@ -134,6 +136,7 @@ def start(command: str, pythons: list[Path], arguments: list[str]) -> NoReturn:
     """Runs the command under each interpreter, until one fails. The last replaces this process."""
     inherited = os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = f"{ROOT}{os.pathsep}{inherited}" if inherited else str(ROOT)
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would report every session.
     *earlier, last = ([*module_command(each, module_of(command)), *arguments] for each in pythons)
     for line in earlier:
         if status := subprocess.run(line).returncode:

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from scripts.benchmarks.runtimes import compile_openvino, onnxruntime_runner, openvino_runner
 from scripts.zoo.catalog import onnx_export
 from scripts.zoo.tensors import Tensors, load_tensors, save_tensors
 
@@ -26,25 +27,12 @@ def load_paddle(model: Path, threads: int, _feeds: list[Tensors], *, onednn: boo
 
 
 def load_openvino(model: Path, threads: int, feeds: list[Tensors]) -> Runner:
-    import openvino
-
-    core = openvino.Core()
-    graph = core.read_model(model / "inference.pdmodel")
-    if len(feeds) == 1:  # It is at its fastest when it knows the one shape.
-        graph.reshape({name: list(array.shape) for name, array in feeds[0].items()})
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
-    request = core.compile_model(graph, "CPU", settings).create_infer_request()
-    return lambda feed: list(request.infer(feed, share_inputs=True, share_outputs=True).values())
+    only_feed = feeds[0] if len(feeds) == 1 else None
+    return openvino_runner(compile_openvino(model / "inference.pdmodel", threads, only_feed))
 
 
 def load_onnxruntime(model: Path, threads: int, _feeds: list[Tensors]) -> Runner:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(onnx_export(model), options)
-    return lambda feed: session.run(None, feed)
+    return onnxruntime_runner(onnx_export(model), threads)
 
 
 LOADERS: dict[str, Callable[[Path, int, list[Tensors]], Runner]] = {

@@ -72,6 +72,14 @@ def built_models(zoo: Path, names: Iterable[str]) -> list[Path]:
     return [model for model in models if model not in absent]
 
 
+def models_with_twins(zoo: Path, globs: list[str]) -> list[Path]:
+    """The folders of the models that have an ONNX twin, chosen as by `matching`."""
+    models = {file.stem: zoo / file.stem for file in sorted(zoo.glob("onnx/*.onnx"))}
+    if not models:
+        raise SystemExit(f"{zoo} has no twins. Build them with `scripts/run build twins`.")
+    return list(matching(models, globs).values())
+
+
 def parse_command_line(description: str) -> tuple[Sampan, list[Case]]:
     sampan, zoo, names = parse_names(description)
     models = built_models(zoo, names or CATALOG)

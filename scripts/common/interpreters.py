@@ -21,6 +21,7 @@ ENVIRONMENTS = {
     "onnx": Environment(SCRIPTS / "onnx" / "requirements.txt"),
     "paddlex": Environment(SCRIPTS / "vision" / "record-requirements.txt"),
     "paddlex-clients": Environment(SCRIPTS / "documents" / "client-requirements.txt"),
+    "peers": Environment(SCRIPTS / "benchmarks" / "requirements.txt", ("--no-deps",)),
     "pytorch": Environment(SCRIPTS / "onnx" / "pytorch-requirements.txt"),
 }
 

@@ -7,6 +7,7 @@
   onnx             ONNX and ONNX Runtime, for `check onnx-*`, `build trained` and the like
   paddlex          PaddleX and OpenCV, for `record pipelines|layout`
   paddlex-clients  PaddleX's serving plugin and paddleocr-mcp, for `check paddlex-clients`
+  peers            OpenVINO, ONNX Runtime, MNN and ncnn, for `measure models`
   pytorch          PyTorch and transformers, for `check pytorch`
 
 Each goes in sampan/NAME under $XDG_CACHE_HOME or ~/.cache. One that exists is brought up to date.

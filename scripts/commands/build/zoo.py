@@ -25,6 +25,7 @@ contents of the zoo:
                              its passes off. NAME.lod holds a tensor's LoD
   onnx/, converter2/, converter3/
                              The twins of `build twins`, and its two versions of Paddle2ONNX
+  converted/                 The twins as `measure models` converts them for MNN and ncnn
   architectures/             The exports of `check architectures`
   lm/, lm-tiny/, lm-batch10/ The programs that `check training` makes when it first needs them
   photos/                    astronaut.png (NASA, public domain) and chelsea.png (CC0), from

@@ -11,15 +11,15 @@ import argparse
 import json
 import re
 import statistics
-import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from scripts.benchmarks.processes import output_of
 from scripts.benchmarks.tables import Row, print_tables
 from scripts.common.arguments import command_line
-from scripts.common.checking import TIMEOUT_S, NoAnswerError, Sampan, matching, parse_with_flags
+from scripts.common.checking import NoAnswerError, Sampan, models_with_twins, parse_with_flags
 from scripts.onnx.oracles import ONNX_RUNTIME_ERRORS, onnx_runtime
 from scripts.zoo.cases import Case
 from scripts.zoo.catalog import onnx_export
@@ -28,13 +28,6 @@ from scripts.zoo.tensors import load_tensors
 MOST_RATIO = 1.05
 MOST_REPEATS = 2000
 NODE = re.compile(r"^ *%[%\d, ]+ = (?!input )(\w+)(.*)$", re.MULTILINE)
-
-
-def output_of(command: list[str]) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
-    if done.returncode != 0:
-        raise NoAnswerError(done.stderr.strip().rpartition("\n")[2][:100])
-    return done.stdout
 
 
 def op_counts(binary: str, model: Path) -> Counter[str]:
@@ -104,10 +97,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3, help="0 compares only the graphs")
     parser.add_argument("--seconds", type=float, default=0.35, help="of each model in a round")
     args, flags = parse_with_flags(parser)
-    twins = {file.stem: args.zoo / file.stem for file in sorted(args.zoo.glob("onnx/*.onnx"))}
-    if not twins:
-        raise SystemExit(f"{args.zoo} has no twins. Build them with `scripts/run build twins`.")
-    originals = list(matching(twins, args.models).values())
+    originals = models_with_twins(args.zoo, args.models)
     return print_tables([rows(Sampan(args.sampan, flags), originals, args)])
 
 
