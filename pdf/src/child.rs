@@ -146,7 +146,8 @@ fn diagnose(process: &mut process::Child, error: &io::Error, reader: &Reader) ->
         _ => {}
     }
 
-    // Rust aborts on a failed allocation and on a stack overflow, and only its last words say which.
+    // Rust aborts on a failed allocation and on a stack overflow, and only its last words say
+    // which.
     let mut last_words = Vec::new();
     if let Some(stderr) = process.stderr.take()
         && rustix::io::ioctl_fionbio(&stderr, true).is_ok()

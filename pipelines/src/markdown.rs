@@ -104,8 +104,8 @@ impl<'a> Markdown<'a> {
 struct OpenLists(Vec<Marker>);
 
 impl OpenLists {
-    /// The indent and the marker of a block, if Markdown can show it as an item. A renderer counts on
-    /// from a list's first number, so an item whose number skips cannot be one.
+    /// The indent and the marker of a block, if Markdown can show it as an item. A renderer counts
+    /// on from a list's first number, so an item whose number skips cannot be one.
     fn enter(&mut self, form: Form) -> Option<String> {
         let mut outer = std::mem::take(&mut self.0);
         let Form::ListItem { marker, depth } = form else { return None };
@@ -176,7 +176,8 @@ fn escape(line: &str) -> String {
     escaped
 }
 
-/// Escapes text for an element or an attribute. It has no line break, which would end HTML in Markdown.
+/// Escapes text for an element or an attribute. It has no line break, which would end HTML in
+/// Markdown.
 pub(crate) fn escape_html(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {

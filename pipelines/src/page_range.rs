@@ -10,8 +10,8 @@ use crate::error::{Error, Result, bail};
 pub struct PageRange(Vec<RangeInclusive<usize>>);
 
 impl PageRange {
-    /// The indices of the wanted pages among `count`, each once and in the document's order. A range
-    /// may run past the last page, but one of them must begin on a page.
+    /// The indices of the wanted pages among `count`, each once and in the document's order. A
+    /// range may run past the last page, but one of them must begin on a page.
     pub(crate) fn select(&self, count: usize) -> Result<Vec<usize>> {
         let is_wanted = |index: &usize| self.0.iter().any(|range| range.contains(&(index + 1)));
         let selection = Vec::from_iter((0..count).filter(is_wanted));

@@ -13,13 +13,15 @@ use crate::layout::{Font, TextLine, Word, spell};
 
 /// The pixels to a point in which places are given. It is PaddleX's, and makes 144 dpi.
 const SCALE: f64 = 2.0;
-/// A poster gets a smaller scale, which keeps it to this many pixels and to a side that JPEG allows.
+/// A poster gets a smaller scale, which keeps it to this many pixels and to a side that JPEG
+/// allows.
 const MAX_PAGE_PIXELS: f64 = 4096.0 * 4096.0;
 const MAX_SIDE: f64 = 32_768.0;
 
 /// The pixels to a point at which text that is not in an image is drawn to be recognised.
 const DRAWING_SCALE: f64 = 3.0;
-/// An image is drawn at its own resolution, up to 300 dpi or, on a small page, as many pixels as A4 has then.
+/// An image is drawn at its own resolution, up to 300 dpi or, on a small page, as many pixels as A4
+/// has then.
 const FINE_SCALE: f64 = 300.0 / 72.0;
 const A4_PIXELS: f64 = 2480.0 * 3508.0;
 const MAX_PATCH_PIXELS: f64 = 32e6;
@@ -29,7 +31,8 @@ const MAX_PATCHES: usize = 4;
 /// A large map has some tens of thousands of labels.
 const MAX_LINES: usize = 50_000;
 
-/// The memory of drawing, as a multiple of the picture's: the canvas, a decoded image and the result.
+/// The memory of drawing, as a multiple of the picture's: the canvas, a decoded image and the
+/// result.
 const DRAWING_COPIES: usize = 3;
 
 #[derive(Clone)]

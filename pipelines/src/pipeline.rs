@@ -75,7 +75,8 @@ pub trait Output: Send {
         None
     }
 
-    /// The lines that were recognised, and were not a PDF's own text, in pixels and in reading order.
+    /// The lines that were recognised, and were not a PDF's own text, in pixels and in reading
+    /// order.
     fn recognized_lines(&self) -> Vec<sampan_pdf::Line> {
         Vec::new()
     }

@@ -33,7 +33,8 @@ const FOR_TRAINING: [&str; 6] = [
 /// Keys and their values, as far as their types do not matter.
 pub(crate) type Arguments = Map<String, Value>;
 
-/// A model's YAML file. Its preprocessing is read here, and each task reads its own post-processing.
+/// A model's YAML file. Its preprocessing is read here, and each task reads its own
+/// post-processing.
 pub(crate) struct Yaml {
     name: &'static str,
     text: String,

@@ -5,7 +5,8 @@ use hayro::kurbo::Rect;
 use super::glyph::{Glyph, SPACE};
 use super::unicode::{as_accent, is_unspaced};
 
-/// The height in points of the bands in which copies are sought. Half of it is the most that one is off.
+/// The height in points of the bands in which copies are sought. Half of it is the most that one is
+/// off.
 const BAND: f64 = 16.0;
 /// The most glyphs that each is compared with.
 const MAX_COPIES: usize = 64;

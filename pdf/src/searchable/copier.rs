@@ -1,7 +1,7 @@
 //! Copies objects from one PDF into another, under new numbers.
 //!
-//! Streams keep their encoded bytes. The syntax is written here because `pdf-writer` has only 32-bit
-//! numbers, which would round such values as a map's coordinates.
+//! Streams keep their encoded bytes. The syntax is written here because `pdf-writer` has only
+//! 32-bit numbers, which would round such values as a map's coordinates.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};

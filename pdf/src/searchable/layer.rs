@@ -142,8 +142,9 @@ fn visual_runs(line: &Line, length: f32) -> Vec<Run> {
         runs.sort_by(|a, b| a.left.total_cmp(&b.left));
     }
     for at in 1..runs.len() {
-        // Where the direction changes, neighbours on the page are not neighbours in the text. If the
-        // later one ends a phrase that runs the other way, their gap is the one before the phrase.
+        // Where the direction changes, neighbours on the page are not neighbours in the text. If
+        // the later one ends a phrase that runs the other way, their gap is the one before the
+        // phrase.
         let (a, b) = (runs[at - 1].index, runs[at].index);
         let beyond_later = if a > b { at.checked_sub(2) } else { Some(at + 1) };
         let ends_phrase =

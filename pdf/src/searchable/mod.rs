@@ -1,7 +1,7 @@
 //! Searchable PDFs: pages with a layer of invisible text, which viewers search, select and copy.
 //!
-//! [`ScanWriter`] makes such a file from pictures, and [`Overlay`] from another PDF. Both write each
-//! page as it comes, and keep only the numbers and offsets of its objects.
+//! [`ScanWriter`] makes such a file from pictures, and [`Overlay`] from another PDF. Both write
+//! each page as it comes, and keep only the numbers and offsets of its objects.
 
 mod copier;
 mod file;

@@ -35,8 +35,8 @@ impl<W: Write> ScanWriter<W> {
         Ok(Self { out, file, font, page_tree, pages: Vec::new() })
     }
 
-    /// Writes the next page. `size` is its width and height in points, and like `lines` it is of the
-    /// upright page, which `picture` fills.
+    /// Writes the next page. `size` is its width and height in points, and like `lines` it is of
+    /// the upright page, which `picture` fills.
     pub fn add_page(&mut self, picture: &Picture, size: [f32; 2], lines: &[Line]) -> Result<()> {
         if !size.iter().all(|&side| side > 0.0 && side <= MAX_SIDE * MAX_USER_UNIT) {
             let [width, height] = size;

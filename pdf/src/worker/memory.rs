@@ -21,7 +21,8 @@ pub fn limit(bytes: u64, file: &File) -> io::Result<()> {
         setrlimit(resource, Rlimit { current: value, maximum: value })
     };
     lower(Resource::Core, 0)?;
-    // Where memory runs out, Linux is to end a child and not its parent. Other systems lack the file.
+    // Where memory runs out, Linux is to end a child and not its parent. Other systems lack the
+    // file.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     // A core dump that is piped to a program ignores the limit on its size.
     #[cfg(target_os = "linux")]

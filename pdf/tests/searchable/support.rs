@@ -40,7 +40,8 @@ pub struct Shown {
     pub corners: [[f32; 2]; 4],
 }
 
-/// The strings that the page shows in a font with a `ToUnicode` map, all of which must be invisible.
+/// The strings that the page shows in a font with a `ToUnicode` map, all of which must be
+/// invisible.
 pub fn shown(page: &Page) -> Vec<Shown> {
     let (mut shown, mut font, mut instructions) = (Vec::new(), None, page.operations());
     let mut operands = HashMap::<Vec<u8>, Vec<f32>>::new();

@@ -178,8 +178,8 @@ impl<'a> BlockBuilder<'a> {
     }
 }
 
-/// Keeps the bullets as text on a page where they are a form's boxes, which an empty one in an outer
-/// list shows.
+/// Keeps the bullets as text on a page where they are a form's boxes, which an empty one in an
+/// outer list shows.
 pub(super) fn keep_checkboxes(blocks: &mut [Block]) {
     let is_empty_box = |block: &Block| {
         matches!(block.form, Form::ListItem { depth: 0, .. })

@@ -29,7 +29,8 @@ const MAX_SCRAP: f64 = 2.5;
 /// The margin that a piece gets at its new end.
 const MARGIN: f64 = 0.25;
 
-/// The rows that must be flush with a channel of each width. Spaces line up less often the wider it is.
+/// The rows that must be flush with a channel of each width. Spaces line up less often the wider it
+/// is.
 const EVIDENCE: [(f64, usize); 2] = [(0.65, 4), (0.4, 6)];
 /// The share of a line's contrast from which a place counts as ink.
 const INK: f64 = 0.3;
@@ -78,8 +79,8 @@ struct Line {
 }
 
 impl Line {
-    /// A gutter is as wide beside a heading as beside the `body`, whose size is therefore the most that
-    /// an em is taken for.
+    /// A gutter is as wide beside a heading as beside the `body`, whose size is therefore the most
+    /// that an em is taken for.
     fn new(rectangle: Rectangle, placed: Bounds, ink: &[[f64; 2]], body: f64) -> Self {
         let em = body.min(rectangle.shorter_side() / BOX_THICKNESS);
         let core = placed.grown([0.0, (em - placed.height()) / 2.0]);
@@ -146,7 +147,8 @@ impl Line {
         self.placed.width() < MAX_SCRAP * self.placed.height()
     }
 
-    /// Whether it is a short box that overlaps `longer` ones of its row, and has no ink outside them.
+    /// Whether it is a short box that overlaps `longer` ones of its row, and has no ink outside
+    /// them.
     fn is_scrap(&self, longer: &Ink) -> bool {
         let row = longer.rows_around(self.placed.centre_y(), 0.3 * self.placed.height());
         let touched = || row.iter().filter(|other| other.overlap_x(self.placed) > 0.0);
@@ -180,8 +182,8 @@ impl Ink {
         self.rows_around(own.centre_y(), REACH * em).iter().filter(is_flush).count() >= 3
     }
 
-    /// Whether there are long lines on both sides of a gap. The fields of a receipt or a form line up
-    /// too, but are recognised better in one piece.
+    /// Whether there are long lines on both sides of a gap. The fields of a receipt or a form line
+    /// up too, but are recognised better in one piece.
     fn has_prose_beside(&self, before: Bounds, after: Bounds) -> bool {
         let em = before.height();
         let around = self.rows_around(before.centre_y(), REACH * em);

@@ -10,7 +10,8 @@ use super::spans::Span;
 use super::{markers, script};
 use crate::image::bounds::Bounds;
 
-/// The share of a page's height, at its top or its foot, that is outside the body of nearly any page.
+/// The share of a page's height, at its top or its foot, that is outside the body of nearly any
+/// page.
 const MARGIN: f64 = 0.085;
 /// The share in which a page number is looked for.
 const WIDE_MARGIN: f64 = 0.16;

@@ -206,7 +206,8 @@ impl<'a> Passage<'a> {
         !is_wrapped || is_shifted
     }
 
-    /// Whether a line ends because `next` would not fit on it. The longest of a few short lines does not.
+    /// Whether a line ends because `next` would not fit on it. The longest of a few short lines
+    /// does not.
     fn is_full(&self, line: &Span, next: &str) -> bool {
         let is_column = self.has_measure || self.bounds.width() > LONG_LINE * line.size;
         is_column && self.leaves_no_room(line, next)

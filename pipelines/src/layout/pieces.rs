@@ -1,7 +1,7 @@
 //! Joins the pieces into which a wide space has broken a line.
 //!
-//! A loose justified line has wider spaces than a newspaper has gutters, so width alone does not tell
-//! them apart. A gutter goes on through the rows around it, and a space does not.
+//! A loose justified line has wider spaces than a newspaper has gutters, so width alone does not
+//! tell them apart. A gutter goes on through the rows around it, and a space does not.
 
 use super::gutters::Ink;
 use super::spans::{MAX_NEARBY, MIN_COLUMN, Span, sort_downwards};
@@ -87,8 +87,8 @@ fn belong_together(spans: &[Span], [left, right]: [usize; 2], ink: &Ink) -> bool
     }
 }
 
-/// The line of the same paragraph that closes the gap between two pieces, among the `others` that lie
-/// ever further to one side of them.
+/// The line of the same paragraph that closes the gap between two pieces, among the `others` that
+/// lie ever further to one side of them.
 fn bridge<'a>(
     [first, second]: [&Span; 2],
     others: impl Iterator<Item = &'a Span>,

@@ -7,7 +7,8 @@ use super::line::TextLine;
 use crate::image::bounds::Bounds;
 use crate::statistics::weighted_median;
 
-/// The most spans or boxes that are searched for a neighbour, which keeps the work on any page linear.
+/// The most spans or boxes that are searched for a neighbour, which keeps the work on any page
+/// linear.
 pub(super) const MAX_NEARBY: usize = 400;
 /// The least width of a column of prose, in ems.
 pub(super) const MIN_COLUMN: f64 = 7.0;
@@ -118,7 +119,8 @@ impl Body {
     }
 }
 
-/// Gives the body's size to the spans whose own may differ from it only by the error of its estimate.
+/// Gives the body's size to the spans whose own may differ from it only by the error of its
+/// estimate.
 pub(super) fn snap_sizes(spans: &mut [Span]) {
     let em = Body::of(spans.iter()).size;
     for span in spans.iter_mut().filter(|span| !span.is_exact) {

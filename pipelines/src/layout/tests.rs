@@ -1,4 +1,5 @@
-//! Pages are drawn as text, in which two spaces or more part two lines and each row is 1.2 ems high.
+//! Pages are drawn as text, in which two spaces or more part two lines and each row is 1.2 ems
+//! high.
 
 use super::*;
 use crate::image::Image;

@@ -1,5 +1,5 @@
-//! A script for stand-in models. A line is a bar of red, green and blue cells, which read as r, g and
-//! b, and has a black foot that shows which way is up.
+//! A script for stand-in models. A line is a bar of red, green and blue cells, which read as r, g
+//! and b, and has a black foot that shows which way is up.
 
 use image::{Rgb, RgbImage};
 use sampan_engine::Tensor;

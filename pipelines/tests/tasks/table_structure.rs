@@ -31,8 +31,8 @@ fn load(folders: &[&Path], toml: &str, tokens: Option<&str>, classes: usize) -> 
     loaded.map_or_else(|| Task::named("table-structure").unwrap().load_default(model), Ok)
 }
 
-/// Runs a model that writes `steps`, each with `bounds`, on a white image of 200 by 100 that has ink
-/// down to `ink_end`. Gives the result, and the model's input.
+/// Runs a model that writes `steps`, each with `bounds`, on a white image of 200 by 100 that has
+/// ink down to `ink_end`. Gives the result, and the model's input.
 fn predict(
     pipeline: Loaded,
     (steps, classes): (&[usize], usize),

@@ -35,7 +35,8 @@ pub struct Header {
     pub width: u32,
     /// The height in pixels, once the image is upright.
     pub height: u32,
-    /// The dots per inch across and down the upright image, if a TIFF, JPEG or PNG file states them.
+    /// The dots per inch across and down the upright image, if a TIFF, JPEG or PNG file states
+    /// them.
     pub dpi: Option<[u32; 2]>,
     decoding_bytes: usize,
 }

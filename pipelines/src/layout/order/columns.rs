@@ -1,5 +1,5 @@
-//! Telling columns of text, which are read one after another, from the columns of a table or a form,
-//! which are read across.
+//! Telling columns of text, which are read one after another, from the columns of a table or a
+//! form, which are read across.
 
 use std::ops::Range;
 
@@ -86,7 +86,8 @@ impl<'a> Group<'a> {
         self.stacks.iter().map(|stack| stack.prose_length).sum()
     }
 
-    /// The gutters between its columns. Cells that are level with the lines of a column are part of it.
+    /// The gutters between its columns. Cells that are level with the lines of a column are part of
+    /// it.
     pub fn gutters(&self) -> Vec<Gutter> {
         let strips = self.strips();
         // Long cells among short ones are still a table.

@@ -78,8 +78,8 @@ impl Cutter {
         is_tangled.then(|| peel(group))
     }
 
-    /// Joins neighbouring columns that break off at one height, as articles that are stacked beside a
-    /// longer one do.
+    /// Joins neighbouring columns that break off at one height, as articles that are stacked beside
+    /// a longer one do.
     fn keep_articles_whole<'a>(&self, columns: Vec<Group<'a>>) -> Vec<Group<'a>> {
         let break_together = |left: &Group, right: &Group| {
             let bands = Group::join(&[left.clone(), right.clone()]).bands();
@@ -99,8 +99,8 @@ impl Cutter {
     }
 }
 
-/// Takes the first stack from a group that no straight cut divides, such as columns that flow around
-/// a picture: the leftmost one that has none above it.
+/// Takes the first stack from a group that no straight cut divides, such as columns that flow
+/// around a picture: the leftmost one that has none above it.
 fn peel<'a>(group: &Group<'a>) -> Vec<Group<'a>> {
     let mut rest = group.stacks.clone();
     rest.sort_by(|one, other| one.bounds.top.total_cmp(&other.bounds.top));

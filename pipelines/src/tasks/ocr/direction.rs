@@ -1,8 +1,9 @@
 //! Which way the text of a page, and of each of its lines, runs.
 //!
-//! A direction is a number of quarter turns clockwise: text in direction 1 runs down the image, as on
-//! a page that lies on its right side and in a column of Chinese. Shapes and models of orientation only
-//! raise doubts. The recogniser settles them, as it reads a line far more surely the right way up.
+//! A direction is a number of quarter turns clockwise: text in direction 1 runs down the image, as
+//! on a page that lies on its right side and in a column of Chinese. Shapes and models of
+//! orientation only raise doubts. The recogniser settles them, as it reads a line far more surely
+//! the right way up.
 
 use std::collections::BTreeSet;
 

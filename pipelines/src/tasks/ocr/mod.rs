@@ -1,5 +1,5 @@
-//! OCR: detect the lines of a page, find which way it lies, and recognise each line. A PDF's own text
-//! is taken as it is.
+//! OCR: detect the lines of a page, find which way it lies, and recognise each line. A PDF's own
+//! text is taken as it is.
 
 mod direction;
 mod lines;

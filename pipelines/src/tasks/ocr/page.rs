@@ -35,7 +35,8 @@ impl Page {
     }
 
     /// The quarter turns by which the top of the page's pictures is clockwise from the image's.
-    /// Chinese that runs down is taken for columns on an upright page, unless a model says otherwise.
+    /// Chinese that runs down is taken for columns on an upright page, unless a model says
+    /// otherwise.
     pub fn top(&self) -> usize {
         let characters = || self.lines.iter().flat_map(|line| line.text.chars());
         let is_chinese =

@@ -125,7 +125,8 @@ impl Reading {
         Self { lines, direction, unwarped: None, quarters: None, seen: size }
     }
 
-    /// Moves the lines from the picture of a `patch` to its page. Those of a flattened page stay in that.
+    /// Moves the lines from the picture of a `patch` to its page. Those of a flattened page stay in
+    /// that.
     pub fn placed(mut self, patch: Patch) -> Self {
         if self.unwarped.is_none() {
             self.lines.iter_mut().for_each(|line| line.rectangle = patch.to_page(line.rectangle));

@@ -1,9 +1,9 @@
 //! Chooses the scale at which a page's text is detected, from the size of its glyphs. A detector's
 //! time grows with the pixels, and it finds lines as well at a size that most scans are far above.
 //!
-//! Glyphs are the connected components of a local threshold. Taking specks or strokes for glyphs makes
-//! the text seem smaller than it is, which costs only time. Missing glyphs can lose their text, so the
-//! fewer are found, the less a page is reduced.
+//! Glyphs are the connected components of a local threshold. Taking specks or strokes for glyphs
+//! makes the text seem smaller than it is, which costs only time. Missing glyphs can lose their
+//! text, so the fewer are found, the less a page is reduced.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -27,8 +27,8 @@ const MIN_FINE_PRINT: usize = 5;
 /// The pixels that each cell of fine print may cost, so that a few specks cannot cost many.
 const PIXELS_PER_CELL: f64 = 1e6;
 
-/// A page with up to this many glyphs keeps this many pixels, for faint text and lone labels. One with
-/// more glyphs keeps fewer in proportion.
+/// A page with up to this many glyphs keeps this many pixels, for faint text and lone labels. One
+/// with more glyphs keeps fewer in proportion.
 const FEW_GLYPHS: f64 = 120.0;
 const SPARSE_PIXELS: f64 = 1e6;
 

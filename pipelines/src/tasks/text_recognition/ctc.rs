@@ -1,7 +1,7 @@
 //! CTC decoding: the best class at each position, without repeats and blanks.
 //!
-//! A model often spreads its belief in a space over the width of a gap, so that the blank wins at each
-//! position and two words run together. So a gap is judged as a whole.
+//! A model often spreads its belief in a space over the width of a gap, so that the blank wins at
+//! each position and two words run together. So a gap is judged as a whole.
 
 use super::windows::Emission;
 use crate::layout::script::is_unspaced;
@@ -9,8 +9,8 @@ use crate::layout::script::is_unspaced;
 /// The class that stands for no character.
 const BLANK: usize = 0;
 
-/// The probability of a space anywhere in a gap from which it is one. It is under a half because the
-/// models leave out far more spaces than they invent.
+/// The probability of a space anywhere in a gap from which it is one. It is under a half because
+/// the models leave out far more spaces than they invent.
 const SPACE: f32 = 0.25;
 
 /// A position's best class, its score, and the last class's score.

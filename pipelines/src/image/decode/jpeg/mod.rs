@@ -1,7 +1,7 @@
 //! JPEG, which is decoded from the file's own bytes straight into the image.
 //!
-//! The decoder forgives small faults, as viewers do. It would also fill in a file that is cut short,
-//! and the text there would be lost without a word, so that is checked here.
+//! The decoder forgives small faults, as viewers do. It would also fill in a file that is cut
+//! short, and the text there would be lost without a word, so that is checked here.
 
 mod markers;
 
